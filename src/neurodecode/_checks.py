@@ -1,0 +1,68 @@
+"""Checks of arguments, made once at the public boundary."""
+
+import inspect
+import numbers
+import os
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from neurodecode._typing import Array
+
+
+def check_count(value: Any, name: str, minimum: int = 1, maximum: int | None = None) -> int:
+    """Return `value` as an int, if it is a whole number within the limits."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, got {value!r}.")
+    count = int(value)
+    if count < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, got {count}.")
+    if maximum is not None and count > maximum:
+        raise ValueError(f"{name} is {count:,}, but the limit is {maximum:,}.")
+    return count
+
+
+def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:
+    """Refuse a value that is not one of the choices."""
+    if not any(type(value) is type(choice) and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def as_numbers(values: Any, name: str) -> Array:
+    """Return an array of real numbers, without copying one that already is."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.ma.filled(values.astype(np.float64), np.nan)
+    array = values if isinstance(values, np.memmap) else np.asarray(values)
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind != "O":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold real numbers: {error}") from None
+
+
+def check_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """Refuse a request that is larger than this machine's memory."""
+    if not hasattr(os, "sysconf"):  # Windows does not overcommit: the allocation itself fails
+        return
+    limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if n_bytes > limit:
+        raise MemoryError(
+            f"{what} needs {n_bytes / 1e9:,.1f} GB, and the limit is this machine's "
+            f"{limit / 1e9:,.1f} GB. {remedy}"
+        )
+
+
+def warn(message: str) -> None:
+    """Issue a warning that points at the first caller outside the package."""
+    package, level = str(Path(__file__).parent) + os.sep, 1
+    frame: FrameType | None = inspect.currentframe()
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)

@@ -1,0 +1,39 @@
+"""The options under which every numba kernel is compiled.
+
+Kernels are serial and release the GIL, and `run_chunks` supplies the threads: numba's own
+``prange`` does not survive a fork or an outer thread pool. Full ``fastmath`` is never used,
+because it assumes away the NaN with which kernels mark a value as undecided.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _compile(function: F, fastmath: set[str]) -> F:
+    # Loops with a division vectorise only under NumPy's error model.
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # no writable folder for the cache
+        return cast(F, numba.njit(**options)(function))
+
+
+def kernel(function: F) -> F:
+    """Compile a function, keeping the order of its arithmetic."""
+    return _compile(function, {"contract"})
+
+
+def summing_kernel(function: F) -> F:
+    """Compile a function whose sums may be reordered, so that they vectorise."""
+    return _compile(function, {"contract", "reassoc", "nsz"})
+
+
+def formula(function: F) -> F:
+    """Let kernels inline a function that NumPy arrays and torch tensors also pass through."""
+    options = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
+    return cast(F, register_jitable(**options)(function))

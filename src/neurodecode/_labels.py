@@ -1,0 +1,115 @@
+"""Labels: checking them, grouping trials by them, and matching two lists of them."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neurodecode._typing import Array
+
+
+def spelling(label: Any) -> str:
+    """Return a label's text, less what nobody can see: outer spaces, the encoding of accents."""
+    if isinstance(label, bytes):
+        label = label.decode()
+    elif isinstance(label, float | np.floating) and float(label).is_integer():
+        label = int(label)
+    return unicodedata.normalize("NFC", str(label)).strip()
+
+
+def folded(label: Any) -> str:
+    """Return a label's spelling without letter case."""
+    return spelling(label).casefold()
+
+
+def quote(labels: Iterable[Any], most: int = 10) -> str:
+    """List labels for a message."""
+    items = [repr(x.item() if isinstance(x, np.generic) else x) for x in labels]
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def as_labels(values: Any, name: str, length: int | None = None) -> Array:
+    """Return a new, read-only vector of labels, none of them missing."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a list of labels, got {values!r}.")
+    labels = np.array(values if hasattr(values, "__array__") else list(values), dtype=object)
+    if labels.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, got shape {labels.shape}.")
+    if length is not None and len(labels) != length:
+        raise ValueError(f"{name} has {len(labels)} entries, but {length} are needed.")
+    if (missing := np.flatnonzero(pd.isna(labels))).size:
+        raise ValueError(
+            f"{name} has no value at position {quote(missing)}. If the word there is 'null' or "
+            "'NA', read the table with nd.io.read_table, which keeps such words."
+        )
+    labels = np.array(labels.tolist())
+    if labels.ndim != 1:
+        raise ValueError(f"{name} must hold words or numbers, not sequences.")
+    labels.flags.writeable = False
+    return labels
+
+
+def factorize(labels: Array) -> tuple[Array, Array]:
+    """Return the distinct labels, sorted, and each entry's index among them.
+
+    Labels of one `spelling` are one label. Letter case does tell labels apart.
+    """
+    distinct, codes = np.unique(labels, return_inverse=True)
+    if distinct.dtype.kind in "US":
+        _, first, merged = np.unique(
+            [spelling(label) for label in distinct], return_index=True, return_inverse=True
+        )
+        distinct, codes = distinct[first], merged[codes]
+    return distinct, codes
+
+
+def check_distinct(labels: Array, owner: str) -> None:
+    """Refuse a list that holds one word twice."""
+    distinct, codes = factorize(labels)
+    if len(distinct) < len(labels):
+        raise ValueError(
+            f"{owner} lists {quote(distinct[np.bincount(codes) > 1])} more than once. "
+            "Keep one row for each word."
+        )
+
+
+def canonical_order(labels: Array) -> Array:
+    """Return the order in which analyses take words, whatever order they came in."""
+    if labels.dtype.kind in "US":
+        return np.lexsort(([spelling(x) for x in labels], [folded(x) for x in labels]))
+    return np.argsort(labels)
+
+
+def _positions(labels: Iterable[Any], key: Callable[[Any], str]) -> dict[str, list[int]]:
+    positions = defaultdict(list)
+    for position, label in enumerate(labels):
+        positions[key(label)].append(position)
+    return dict(positions)
+
+
+def match(words: Array, vocabulary: Array, owner: str) -> Array:
+    """Return the position of each of some distinct words in a vocabulary, or -1.
+
+    A word takes the entry of the same `spelling`. Failing that it takes the entry that differs in
+    letter case alone, provided that each of the two has no other such partner.
+    """
+    exact = _positions(vocabulary, spelling)
+    found = np.array([exact.get(spelling(word), [-1])[0] for word in words], dtype=np.intp)
+    if (found < 0).any():
+        entries, rivals = _positions(vocabulary, folded), _positions(words, folded)
+        for position in np.flatnonzero(found < 0):
+            key = folded(words[position])
+            if key not in entries:
+                continue
+            if len(entries[key]) > 1 or len(rivals[key]) > 1:
+                raise ValueError(
+                    f"Matching {quote(words[rivals[key]])} to {quote(vocabulary[entries[key]])} "
+                    f"in {owner} is ambiguous, as they differ only in letter case. "
+                    "Spell each word the same way on both sides."
+                )
+            found[position] = entries[key][0]
+    return found

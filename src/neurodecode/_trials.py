@@ -1,0 +1,148 @@
+"""Brain responses with their labels."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neurodecode._checks import as_numbers
+from neurodecode._labels import as_labels, factorize
+from neurodecode._typing import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trials:
+    """Brain responses, one for each time that a word was shown.
+
+    ``len(trials)`` counts them, and ``trials[index]`` selects some by a slice, positions or a
+    boolean vector.
+
+    Parameters
+    ----------
+    data : array of shape (n_trials, n_voxels) or (n_trials, n_sensors, n_times)
+        The responses. They are neither copied nor changed, and may be a memory map.
+    labels : array-like of shape (n_trials,)
+        Each trial's word or class.
+    runs : array-like of shape (n_trials,), optional
+        Each trial's scanner run or recording block.
+    metadata : pandas.DataFrame, optional
+        One row for each trial.
+    mask : NIfTI image or path, optional
+        A binary image whose voxels, in C order, are the columns of `data`.
+    info : mne.Info, optional
+        The sensors, in the order of `data`.
+    times : array-like of shape (n_times,), optional
+        The time of each sample, in seconds.
+    left_out : mapping of str to int, optional
+        What a reader left out on the way here, and how many of each.
+    """
+
+    data: Array
+    labels: Array
+    runs: Array | None = None
+    metadata: pd.DataFrame | None = None
+    mask: Any = None
+    info: Any = None
+    times: Array | None = None
+    _: KW_ONLY
+    left_out: Mapping[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        data = as_numbers(self.data, "data")
+        if data.ndim not in (2, 3) or data.size == 0:
+            raise ValueError(
+                "data must be trials x voxels or trials x sensors x times, and not empty; "
+                f"got shape {data.shape}."
+            )
+        checked: dict[str, Any] = {
+            "data": data,
+            "labels": as_labels(self.labels, "labels", len(data)),
+        }
+        if self.runs is not None:
+            checked["runs"] = as_labels(self.runs, "runs", len(data))
+        if self.metadata is not None:
+            checked["metadata"] = _check_metadata(self.metadata, len(data))
+        if self.mask is not None:
+            checked["mask"] = _check_mask(self.mask, data)
+        if self.times is not None:
+            checked["times"] = _check_times(self.times, data)
+        if self.info is not None and len(self.info["ch_names"]) != data.shape[1]:
+            raise ValueError(
+                f"info has {len(self.info['ch_names'])} channels, but data has {data.shape[1]}."
+            )
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __getitem__(self, index: Any) -> "Trials":
+        rows = np.atleast_1d(np.arange(len(self))[index])
+        return dataclasses.replace(
+            self,
+            data=self.data[index if isinstance(index, slice) else rows],
+            labels=self.labels[rows],
+            runs=None if self.runs is None else self.runs[rows],
+            metadata=None if self.metadata is None else self.metadata.iloc[rows],
+        )
+
+    def __repr__(self) -> str:
+        axes = ["trials", "voxels"] if self.data.ndim == 2 else ["trials", "sensors", "times"]
+        parts = [
+            " x ".join(f"{n} {axis}" for n, axis in zip(self.data.shape, axes, strict=True)),
+            f"{len(factorize(self.labels)[0])} labels",
+        ]
+        if self.runs is not None:
+            parts.append(f"{len(factorize(self.runs)[0])} runs")
+        parts += [f"{n} {what} left out" for what, n in self.left_out.items() if n]
+        return f"<Trials: {', '.join(parts)}>"
+
+
+def _check_metadata(metadata: Any, n_trials: int) -> pd.DataFrame:
+    frame = pd.DataFrame(metadata).reset_index(drop=True)
+    if len(frame) != n_trials:
+        raise ValueError(f"metadata has {len(frame)} rows, but data has {n_trials} trials.")
+    return frame
+
+
+def _check_times(times: Any, data: Array) -> Array:
+    seconds = np.array(times, dtype=np.float64)
+    if data.ndim != 3 or seconds.shape != data.shape[2:]:
+        raise ValueError(
+            f"times has shape {seconds.shape}, which does not fit the last axis of "
+            f"trials x sensors x times; data has shape {data.shape}."
+        )
+    if not (np.diff(seconds) > 0).all():
+        raise ValueError("times must increase from each sample to the next.")
+    return seconds
+
+
+def _check_mask(mask: Any, data: Array) -> Any:
+    image = load_mask(mask)
+    n_voxels = np.count_nonzero(np.asarray(image.dataobj))
+    if data.shape[1:] != (n_voxels,):
+        raise ValueError(f"The mask holds {n_voxels} voxels, but data has shape {data.shape}.")
+    return image
+
+
+def load_mask(mask: Any) -> Any:
+    """Return a binary 3-D image, given one or its path."""
+    import nibabel
+
+    image: Any = nibabel.load(mask) if isinstance(mask, str | os.PathLike) else mask
+    if not isinstance(image, nibabel.spatialimages.SpatialImage):
+        raise TypeError(f"mask must be a NIfTI image or its path, got {type(mask).__name__}.")
+    if len(image.shape) != 3:
+        raise ValueError(f"The mask must be a 3-D image, got shape {image.shape}.")
+    values = np.asarray(image.dataobj)
+    levels = np.unique(values[values != 0])
+    if len(levels) != 1 or np.isnan(levels[0]):
+        raise ValueError(
+            f"The mask must hold 0 and one other value, but it has {len(levels)} besides 0. "
+            "Threshold a probability map first: nilearn.image.binarize_img(mask, threshold=0.5)."
+        )
+    return image

@@ -1,0 +1,1 @@
+"""Cleaning of runs, stability of voxels, and neighbourhoods."""

@@ -1,0 +1,1 @@
+"""Permutations, p-values, corrections and the comparison of models."""
