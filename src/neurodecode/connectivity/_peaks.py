@@ -1,0 +1,222 @@
+"""The peak of every pair's cross-correlation, and its lag.
+
+A Fourier transform only screens the lags. The CPU sums those that come near the top in float64,
+straight from the definition, and a device hands it every pair that has more than one.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.fft
+
+from neurodecode._jit import formula, kernel
+from neurodecode._optional import require
+from neurodecode._typing import Array
+from neurodecode.connectivity._fourier import (
+    convolve,
+    error_bound,
+    roots,
+    transform,
+    transform_length,
+)
+from neurodecode.connectivity._lanes import WIDTH, load, spread, store, total, where_greater
+
+TIE = 1e-12  # correlations this close are equal
+_DEVICE_MARGIN = 1e-9  # far beyond both a tie and the error of a float64 transform
+
+
+def curves(x: Any, y: Any, max_lag: int, fft: Any = scipy.fft) -> Any:
+    """Return ``sum_t x[t] y[t + lag]`` from ``-max_lag`` to `max_lag`, for arrays or tensors."""
+    n = scipy.fft.next_fast_len(x.shape[-1] + max_lag, real=True)
+    circular = fft.irfft(fft.rfft(x, n).conj() * fft.rfft(y, n), n)
+    return circular[..., np.arange(-max_lag, max_lag + 1) % n]
+
+
+def peaks_on_cpu(a: Array, b: Array, max_lag: int) -> tuple[Array, Array]:
+    """Return peak and lag between two sets of unit signals, each trials x sensors x times."""
+    m = transform_length(a.shape[2] + max_lag)
+    shape = (len(a), a.shape[1], b.shape[1])
+    peak, lag = np.empty(shape), np.empty(shape, np.int32)
+    _search(
+        a,
+        b,
+        a is b,
+        max_lag,
+        roots(m),
+        np.float32(m * (2 * error_bound(m) + TIE)),
+        np.empty((a.shape[1], m), np.complex64),
+        _aligned_zeros((a.shape[1], _padded(a.shape[2])), np.float64),
+        np.zeros((WIDTH, _padded(a.shape[2]) + 2 * max_lag)),
+        _aligned_zeros((2, 2 * m * WIDTH), np.float32),
+        peak,
+        lag,
+    )
+    return peak, lag
+
+
+def peaks_on_device(a: Array, b: Array, max_lag: int, device: str) -> tuple[Array, Array]:
+    """Return what `peaks_on_cpu` does, through torch."""
+    torch = require("torch", f"device={device!r}")
+    x, y = (torch.from_numpy(signals).to(device) for signals in (a, b))
+    values = curves(x[:, :, None], y[:, None], max_lag, torch.fft)
+    top, index = values.max(dim=-1)
+    near = values > (top - _DEVICE_MARGIN)[..., None]
+    live = (x != 0).any(dim=-1)[:, :, None] & (y != 0).any(dim=-1)[:, None]
+    close = (near.sum(dim=-1) > 1) & live
+    peak, lag = top.clamp(-1, 1).cpu().numpy(), (index - max_lag).int().cpu().numpy()
+    if close.any():
+        x, y = np.zeros(_padded(a.shape[2])), np.zeros(_padded(a.shape[2]) + 2 * max_lag)
+        for (n, i, j), marks in zip(close.nonzero().tolist(), near[close].cpu(), strict=True):
+            x[: a.shape[2]], y[max_lag : max_lag + a.shape[2]] = a[n, i], b[n, j]
+            candidates = np.flatnonzero(marks.numpy())
+            peak[n, i, j], lag[n, i, j] = _settle(x, y, candidates, max_lag)
+    if a is b:
+        i, j = np.triu_indices(a.shape[1], 1)
+        peak[:, j, i], lag[:, j, i] = peak[:, i, j], -lag[:, i, j]
+    return peak, lag
+
+
+def _padded(n_times: int) -> int:
+    return -(-n_times // WIDTH) * WIDTH
+
+
+def _aligned_zeros(shape: tuple[int, int], dtype: type[np.floating[Any]]) -> Array:
+    """Return zeros that start on a cache line, so that no load of lanes straddles two."""
+    size = shape[0] * shape[1]
+    spare = np.zeros(size + WIDTH, dtype)
+    start = -spare.ctypes.data % 64 // spare.itemsize
+    return spare[start : start + size].reshape(shape)
+
+
+@formula
+def _correlate(x: Array, x_start: int, y: Array, y_start: int, length: int) -> Any:
+    """Return the dot product of two stretches whose length is a multiple of `WIDTH`."""
+    sums = load(x, x_start) * load(y, y_start)
+    for t in range(WIDTH, length, WIDTH):
+        sums = sums + load(x, x_start + t) * load(y, y_start + t)
+    value = total(sums)
+    return 1.0 if value > 1.0 else -1.0 if value < -1.0 else value
+
+
+@kernel
+def _settle(x: Array, y: Array, candidates: Array, max_lag: int) -> tuple[float, int]:
+    """Return the peak and its lag among rising candidates, each a lag plus `max_lag`.
+
+    `y` has `max_lag` zeros on either side. Of lags that tie, the one nearest 0 wins, and then the
+    positive one.
+    """
+    top = -2.0
+    for shift in candidates:
+        top = max(top, _correlate(x, 0, y, shift, len(x)))
+    peak, lag = top, max_lag + 1
+    for shift in candidates:
+        value = _correlate(x, 0, y, shift, len(x))
+        if value >= top - TIE and abs(shift - max_lag) <= abs(lag):
+            peak, lag = value, shift - max_lag
+    return peak, lag
+
+
+@formula
+def _larger(a: Any, b: Any) -> Any:
+    return where_greater(a, b, a, b)
+
+
+@kernel
+def _screen(buffer: Array, first: int, n_lags: int, margin: Any, found: Array) -> None:
+    """Find the rows that come within `margin` of each lane's top, among an odd number of rows.
+
+    ``found[0]`` becomes the floor that they exceed, and ``found[1]`` the sum of `n_lags` plus their
+    position. That is below ``2 * n_lags`` only if there is one such row, which it then names.
+    """
+    start = first * WIDTH
+    middle, last = start + n_lags // 2 * WIDTH, start + (n_lags - 1) * WIDTH
+    top_0 = top_1 = top_2 = top_3 = load(buffer, middle)
+    for k in range((n_lags + 3) // 4):  # four runs at once; it does no harm that they overlap
+        top_0 = _larger(top_0, load(buffer, start + k * WIDTH))
+        top_1 = _larger(top_1, load(buffer, middle - k * WIDTH))
+        top_2 = _larger(top_2, load(buffer, middle + k * WIDTH))
+        top_3 = _larger(top_3, load(buffer, last - k * WIDTH))
+    floor = _larger(_larger(top_0, top_1), _larger(top_2, top_3)) - spread(margin)
+    zero, one = spread(np.float32(0)), spread(np.float32(1))
+    up, down = spread(np.float32(n_lags)), spread(np.float32(2 * n_lags - 1))
+    low, high = zero, zero
+    for k in range(n_lags // 2):
+        low = where_greater(load(buffer, start + k * WIDTH), floor, low + up, low)
+        high = where_greater(load(buffer, last - k * WIDTH), floor, high + down, high)
+        up, down = up + one, down - one
+    store(found, 0, floor)
+    store(found, WIDTH, low + high + where_greater(load(buffer, middle), floor, up, zero))
+
+
+@kernel
+def _search(
+    a: Array,
+    b: Array,
+    same: bool,
+    max_lag: int,
+    w: Array,
+    margin: Any,
+    factors: Array,
+    x: Array,
+    y: Array,
+    buffers: Array,
+    peak: Array,
+    lag: Array,
+) -> None:
+    """Fill `peak` and `lag`; the arrays from `factors` to `buffers` are scratch space.
+
+    ``sum_t x[t] y[t + lag]`` is coefficient ``n_times - 1 + lag`` of y convolved with x reversed.
+    If the screen errs by at most e, every lag that wins or ties screens within 2e + TIE of the top.
+    """
+    n_trials, n_rows, n_times = a.shape
+    m, n_lags, first = len(w), 2 * max_lag + 1, n_times - 1 - max_lag
+    spectra, buffer = buffers[0], buffers[1]
+    found, candidates = np.empty((2, WIDTH), np.float32), np.empty(n_lags, np.intp)
+    alone = 2 * n_lags if n_lags < 2**23 else 0  # float32 counts exactly up to 2**24
+    for n in range(n_trials):
+        for start in range(0, n_rows, WIDTH):
+            transform(a[n], start, np.bool(True), w, buffer)
+            for i in range(start, min(start + WIDTH, n_rows)):
+                for k in range(m):
+                    real = np.uintp(k * WIDTH + i - start)
+                    factors[i, k] = complex(buffer[real], buffer[real + np.uintp(m * WIDTH)])
+                for t in range(n_times):
+                    x[i, t] = a[n, i, t]
+                if same:
+                    peak[n, i, i], lag[n, i, i] = 1.0, 0
+        for start in range(0, b.shape[1], WIDTH):
+            n_lanes = min(WIDTH, b.shape[1] - start)
+            transform(b[n], start, np.bool(False), w, spectra)
+            for lane in range(n_lanes):
+                for t in range(n_times):
+                    y[lane, np.uintp(max_lag + t)] = b[n, start + lane, t]
+            for i in range(start + n_lanes - 1 if same else n_rows):
+                convolve(spectra, factors[i], w, buffer)
+                _screen(buffer, first, n_lags, margin, found)
+                for lane in range(max(0, i + 1 - start) if same else 0, n_lanes):
+                    if found[1, lane] < alone:
+                        shift = int(found[1, lane]) - n_lags
+                        at = lane * y.shape[1] + shift
+                        value = _correlate(x, i * x.shape[1], y, at, x.shape[1])
+                        best = shift - max_lag
+                    elif _is_zero(x[i]) or _is_zero(b[n, start + lane]):
+                        value, best = 0.0, 0
+                    else:
+                        count = 0
+                        for shift in range(n_lags):
+                            if buffer[np.uintp((first + shift) * WIDTH + lane)] > found[0, lane]:
+                                candidates[count] = shift
+                                count += 1
+                        value, best = _settle(x[i], y[lane], candidates[:count], max_lag)
+                    j = np.uintp(start + lane)
+                    peak[n, i, j], lag[n, i, j] = value, best
+                    if same:
+                        peak[n, j, i], lag[n, j, i] = value, -best
+
+
+@formula
+def _is_zero(signal: Array) -> bool:
+    t = 0
+    while t < len(signal) and signal[t] == 0:
+        t += 1
+    return t == len(signal)

@@ -1,0 +1,102 @@
+"""From the caller's array to checked float64 signals, one block at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from neurodecode._checks import as_numbers, warn
+from neurodecode._jit import summing_kernel
+from neurodecode._trials import Trials
+from neurodecode._typing import Array
+
+EVERY = slice(0, None)
+
+
+def as_signals(X: Any, *, allow_single: bool = False) -> tuple[Array, bool]:
+    """Return trials x sensors x times without a copy, and whether `X` was a single trial."""
+    data = X.data if isinstance(X, Trials) else as_numbers(X, "X")
+    single = allow_single and data.ndim == 2 and not isinstance(X, Trials)
+    if (data.ndim != 3 and not single) or data.size == 0 or data.shape[-1] < 2:
+        raise ValueError(
+            "X must be trials x sensors x times, not empty and with at least 2 times; got shape "
+            f"{data.shape}. Reshape your data, or pass a single trial as X[None]."
+        )
+    return (data[None] if single else data), single
+
+
+def result_dtype(data: Array) -> type[np.floating[Any]]:
+    """Return the type in which results are stored; they are always computed in float64."""
+    return np.float32 if data.dtype.kind == "f" and data.dtype.itemsize <= 4 else np.float64
+
+
+def read(
+    data: Array, trials: slice, sensors: slice | Array = EVERY, times: slice = EVERY
+) -> tuple[Array, Array]:
+    """Return a float64 copy of a block, and which of its signals are neither flat nor all NaN."""
+    block = np.array(data[trials, sensors, times], dtype=np.float64, order="C")
+    variation = _variation(block)
+    if not np.isfinite(variation).all():
+        broken = ~np.isfinite(variation) & ~np.isnan(block).all(axis=2)
+        if broken.any():
+            n, i = np.argwhere(broken)[0]
+            t = np.argmin(np.isfinite(block[n, i]))
+            raise ValueError(
+                f"X holds NaN or infinity at trial {trials.start + n}, sensor "
+                f"{np.arange(data.shape[1])[sensors][i]}, sample {times.start + t}. Interpolate "
+                "the gap, drop the trial, or set the whole sensor to NaN to leave it out."
+            )
+    return block, variation > 0
+
+
+@summing_kernel
+def _variation(block: Array) -> Array:
+    """Return ``sum_t |x[t] - x[0]|``: zero for a flat signal, and finite for a finite one."""
+    variation = np.empty(block.shape[:2])
+    for n in range(block.shape[0]):
+        for i in range(block.shape[1]):
+            signal, distance = block[n, i], 0.0
+            for t in range(len(signal)):
+                distance += abs(signal[t] - signal[0])
+            variation[n, i] = distance
+    return variation
+
+
+@summing_kernel
+def to_unit(block: Array) -> Array:
+    """Centre each signal and scale it to unit norm, in place; flat and NaN ones become 0.
+
+    Neither a shift nor a positive factor changes the result. So the first sample is subtracted and
+    the variation divided out beforehand, which keeps offsets and extreme units from costing digits.
+    """
+    variation = _variation(block)
+    for n in range(block.shape[0]):
+        for i in range(block.shape[1]):
+            signal = block[n, i]
+            if not variation[n, i] > 0:
+                for t in range(len(signal)):
+                    signal[t] = 0.0
+                continue
+            first, scale, mean, squares = signal[0], 1 / variation[n, i], 0.0, 0.0
+            for t in range(len(signal)):
+                signal[t] -= first
+                mean += signal[t]
+            mean /= len(signal)
+            for t in range(len(signal)):
+                signal[t] = (signal[t] - mean) * scale
+                squares += signal[t] * signal[t]
+            scale = 1 / np.sqrt(squares)
+            for t in range(len(signal)):
+                signal[t] *= scale
+    return block
+
+
+def warn_left_out(live: Array, outcome: str) -> None:
+    """Count the signals, of trials x sensors, that were left out, and say what became of them."""
+    if live.all():
+        return
+    sensors = np.flatnonzero(~live.all(axis=0))
+    names = ", ".join(map(str, sensors[:10])) + (", ..." if len(sensors) > 10 else "")
+    warn(
+        f"Left out {len(sensors)} of {live.shape[1]} sensors ({names}) where flat or NaN "
+        f"throughout, in {np.count_nonzero(~live.all(axis=1))} of {len(live)} trials. {outcome}"
+    )
