@@ -1,5 +1,6 @@
 import importlib.util
 
+import numba
 import numpy as np
 import pytest
 import scipy.signal
@@ -10,6 +11,7 @@ from neurodecode.connectivity._lanes import WIDTH
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
 on_each_device = pytest.mark.parametrize("device", [None, pytest.param("cpu", marks=needs_torch)])
+convolve = numba.njit(_fourier.convolve)
 
 
 def unit(x):
@@ -61,7 +63,7 @@ def test_every_length_and_limit(rng):
 @on_each_device
 def test_one_trial_cut_into_tiles(rng, device, monkeypatch):
     monkeypatch.setattr(_measures.Measure, "chunk_bytes", 5000)
-    monkeypatch.setattr(_measures, "_device_bytes", lambda device: 1e5)
+    monkeypatch.setattr(_measures, "batch_size", lambda device, bytes_each: 1e5)
     assert_literal(rng.integers(3, size=(2, 41, 24)), device=device)
 
 
@@ -107,9 +109,9 @@ def test_the_screen_convolves_within_its_bound(rng, n_times):
     signals = unit(signals)
     m = _fourier.transform_length(2 * n_times - 1)
     spectra, buffer = np.empty((2, 2 * m * WIDTH), np.float32)
-    _fourier.transform(signals, 0, False, _fourier.roots(m), spectra)
+    _fourier.transform(signals, 0, np.False_, _fourier.roots(m), spectra)
     real, imag = spectra.reshape(2, m, WIDTH)[..., 0]
-    _fourier.convolve(spectra, real + 1j * imag, _fourier.roots(m), buffer)
+    convolve(spectra, (real + 1j * imag)[None], 0, _fourier.roots(m), buffer)
     expected = [np.convolve(signal, signals[0]) for signal in signals]
     found = buffer.reshape(-1, WIDTH)[: 2 * n_times - 1].T / m
     assert_allclose(found, expected, rtol=0, atol=_fourier.error_bound(m) / 4)

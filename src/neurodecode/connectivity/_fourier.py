@@ -27,9 +27,9 @@ def transform_length(n_coefficients: int) -> int:
 def error_bound(m: int) -> float:
     """Bound the error of any coefficient in the convolution of two signals of unit norm.
 
-    A level of butterflies adds under 7 units of rounding, relative to the norm (Higham, *Accuracy
-    and Stability of Numerical Algorithms*, section 24.1). There are three transforms, and by
-    Cauchy-Schwarz the product of the spectra has a mean magnitude of at most 1.
+    A level of butterflies adds under 7 units of rounding, relative to the norm, and one more level
+    covers the input and the product. There are three transforms, and by Cauchy-Schwarz the product
+    of the spectra has a mean magnitude of at most 1.
     """
     return (3 * 7 * m.bit_length()) * 2.0**-24
 
@@ -115,12 +115,12 @@ def transform(signals: Array, first: int, backwards: np.bool, w: Array, buffer: 
         n_nodes, half = 2 * n_nodes, half // 2
 
 
-@kernel
-def convolve(spectra: Array, factor: Array, w: Array, buffer: Array) -> None:
+@formula
+def convolve(spectra: Array, factors: Array, i: int, w: Array, buffer: Array) -> None:
     """Put m times the convolution of each lane with one signal into a buffer.
 
-    It is the inverse transform of `spectra` times that signal's spectrum, `factor`. The inverse
-    merges two levels at a time; the pass that multiplies takes one if their number is odd.
+    It is the inverse transform of `spectra` times that signal's spectrum, ``factors[i]``. The
+    inverse merges two levels at a time; the pass that multiplies takes one if their number is odd.
     """
     m = len(w)
     if m & 0x5555555555555555:  # a power of four
@@ -128,10 +128,10 @@ def convolve(spectra: Array, factor: Array, w: Array, buffer: Array) -> None:
         for node in range(m // 4):
             row, child = 4 * node, np.uintp(m // 2 + 2 * node)
             merged = _merge_four(
-                _times(_get(spectra, m, row), factor[row]),
-                _times(_get(spectra, m, row + 1), factor[row + 1]),
-                _times(_get(spectra, m, row + 2), factor[row + 2]),
-                _times(_get(spectra, m, row + 3), factor[row + 3]),
+                _times(_get(spectra, m, row), factors[np.uintp(i), np.uintp(row)]),
+                _times(_get(spectra, m, row + 1), factors[np.uintp(i), np.uintp(row + 1)]),
+                _times(_get(spectra, m, row + 2), factors[np.uintp(i), np.uintp(row + 2)]),
+                _times(_get(spectra, m, row + 3), factors[np.uintp(i), np.uintp(row + 3)]),
                 (w[child, 0], w[child, 1], w[child, 2]),
             )
             _put_four(buffer, m, row, 1, merged)
@@ -140,13 +140,13 @@ def convolve(spectra: Array, factor: Array, w: Array, buffer: Array) -> None:
         for node in range(m // 2):
             row = 2 * node
             low, high = _sum_and_difference(
-                _times(_get(spectra, m, row), factor[row]),
-                _times(_get(spectra, m, row + 1), factor[row + 1]),
+                _times(_get(spectra, m, row), factors[np.uintp(i), np.uintp(row)]),
+                _times(_get(spectra, m, row + 1), factors[np.uintp(i), np.uintp(row + 1)]),
             )
             high = _over(high, w[np.uintp(m // 2 + node), 0])
             _put(buffer, m, row, low)
             _put(buffer, m, row + 1, high)
-    n_nodes = m // 16 if step == 4 else m // 8
+    n_nodes = m // 16 if step == 4 else m // 8  # m / (4 * step), without a division
     while n_nodes:
         for node in range(n_nodes):
             child = np.uintp(2 * (n_nodes + node))

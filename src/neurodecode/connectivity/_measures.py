@@ -13,9 +13,8 @@ from scipy.special import xlogy
 from scipy.stats import rankdata
 
 from neurodecode._checks import check_choice, check_count
-from neurodecode._device import check_device
+from neurodecode._device import batch_size, check_device
 from neurodecode._jit import kernel
-from neurodecode._optional import require
 from neurodecode._typing import Array
 from neurodecode.connectivity._fourier import transform_length
 from neurodecode.connectivity._peaks import peaks_on_cpu, peaks_on_device
@@ -62,9 +61,8 @@ class CrossCorrelation(Measure):
         m = transform_length(n_times + self.max_lag)
         self.pair_nanoseconds = 6 + m * m.bit_length() / 32
         if self.device is not None:
-            self.pair_nanoseconds = 0  # memory alone sizes a batch
             self.pair_bytes = 48 * (n_times + self.max_lag)  # spectrum, curve and working copies
-            self.chunk_bytes = _device_bytes(self.device)
+            self.chunk_bytes = batch_size(self.device, 1)
 
     def between(self, a: Array, b: Array) -> tuple[Array, ...]:
         if self.device is None:
@@ -154,14 +152,6 @@ def make_measure(name: str, settings: Mapping[str, Any] | None, n_times: int) ->
             f"{', '.join(known) or 'no settings'}."
         )
     return _MEASURES[name](n_times, **(settings or {}))
-
-
-def _device_bytes(device: str) -> float:
-    """Return how much of a device's memory one batch may take."""
-    if not device.startswith("cuda"):
-        return 64e6
-    free, _ = require("torch", f"device={device!r}").cuda.mem_get_info(device)
-    return min(free / 2, 4e9)
 
 
 def _bins_in_band(length: int, band: Any, sfreq: float | None) -> Array:

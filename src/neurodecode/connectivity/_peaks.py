@@ -1,7 +1,8 @@
 """The peak of every pair's cross-correlation, and its lag.
 
-A Fourier transform only screens the lags. The CPU sums those that come near the top in float64,
-straight from the definition, and a device hands it every pair that has more than one.
+A Fourier transform screens the lags: in float32 on the CPU, in float64 on a device. Wherever more
+than one comes near the top, `_settle` sums them in float64 straight from the definition. The CPU
+sums every peak that way.
 """
 
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
+from neurodecode._device import torch_on
 from neurodecode._jit import formula, kernel
-from neurodecode._optional import require
 from neurodecode._typing import Array
 from neurodecode.connectivity._fourier import (
     convolve,
@@ -56,8 +57,8 @@ def peaks_on_cpu(a: Array, b: Array, max_lag: int) -> tuple[Array, Array]:
 
 def peaks_on_device(a: Array, b: Array, max_lag: int, device: str) -> tuple[Array, Array]:
     """Return what `peaks_on_cpu` does, through torch."""
-    torch = require("torch", f"device={device!r}")
-    x, y = (torch.from_numpy(signals).to(device) for signals in (a, b))
+    torch, send = torch_on(device)
+    x, y = send(a), send(b)
     values = curves(x[:, :, None], y[:, None], max_lag, torch.fft)
     top, index = values.max(dim=-1)
     near = values > (top - _DEVICE_MARGIN)[..., None]
@@ -71,8 +72,8 @@ def peaks_on_device(a: Array, b: Array, max_lag: int, device: str) -> tuple[Arra
             candidates = np.flatnonzero(marks.numpy())
             peak[n, i, j], lag[n, i, j] = _settle(x, y, candidates, max_lag)
     if a is b:
-        i, j = np.triu_indices(a.shape[1], 1)
-        peak[:, j, i], lag[:, j, i] = peak[:, i, j], -lag[:, i, j]
+        for n in range(len(a)):
+            _mirror(peak[n], lag[n], 0, a.shape[1])
     return peak, lag
 
 
@@ -116,12 +117,25 @@ def _settle(x: Array, y: Array, candidates: Array, max_lag: int) -> tuple[float,
     return peak, lag
 
 
+@kernel
+def _decide(x: Array, y: Array, screened: Array, floor: float, max_lag: int) -> int:
+    """Return the best of the lags that screened above the floor."""
+    if _correlate(x, 0, x, 0, len(x)) * _correlate(y, max_lag, y, max_lag, len(x)) == 0:
+        return 0  # a signal that was left out ties at every lag
+    candidates, count = np.empty(2 * max_lag + 1, np.intp), 0
+    for shift in range(len(candidates)):
+        if screened[shift] > floor:
+            candidates[count] = shift
+            count += 1
+    return _settle(x, y, candidates[:count], max_lag)[1]
+
+
 @formula
 def _larger(a: Any, b: Any) -> Any:
     return where_greater(a, b, a, b)
 
 
-@kernel
+@formula
 def _screen(buffer: Array, first: int, n_lags: int, margin: Any, found: Array) -> None:
     """Find the rows that come within `margin` of each lane's top, among an odd number of rows.
 
@@ -171,7 +185,7 @@ def _search(
     n_trials, n_rows, n_times = a.shape
     m, n_lags, first = len(w), 2 * max_lag + 1, n_times - 1 - max_lag
     spectra, buffer = buffers[0], buffers[1]
-    found, candidates = np.empty((2, WIDTH), np.float32), np.empty(n_lags, np.intp)
+    found = np.empty((2, WIDTH), np.float32)
     alone = 2 * n_lags if n_lags < 2**23 else 0  # float32 counts exactly up to 2**24
     for n in range(n_trials):
         for start in range(0, n_rows, WIDTH):
@@ -182,41 +196,45 @@ def _search(
                     factors[i, k] = complex(buffer[real], buffer[real + np.uintp(m * WIDTH)])
                 for t in range(n_times):
                     x[i, t] = a[n, i, t]
-                if same:
-                    peak[n, i, i], lag[n, i, i] = 1.0, 0
         for start in range(0, b.shape[1], WIDTH):
             n_lanes = min(WIDTH, b.shape[1] - start)
             transform(b[n], start, np.bool(False), w, spectra)
             for lane in range(n_lanes):
                 for t in range(n_times):
                     y[lane, np.uintp(max_lag + t)] = b[n, start + lane, t]
-            for i in range(start + n_lanes - 1 if same else n_rows):
-                convolve(spectra, factors[i], w, buffer)
+            n_leaders = start + n_lanes - 1 if same else n_rows
+            for i in range(n_leaders):
+                convolve(spectra, factors, i, w, buffer)
                 _screen(buffer, first, n_lags, margin, found)
-                for lane in range(max(0, i + 1 - start) if same else 0, n_lanes):
-                    if found[1, lane] < alone:
-                        shift = int(found[1, lane]) - n_lags
-                        at = lane * y.shape[1] + shift
-                        value = _correlate(x, i * x.shape[1], y, at, x.shape[1])
-                        best = shift - max_lag
-                    elif _is_zero(x[i]) or _is_zero(b[n, start + lane]):
-                        value, best = 0.0, 0
-                    else:
-                        count = 0
-                        for shift in range(n_lags):
-                            if buffer[np.uintp((first + shift) * WIDTH + lane)] > found[0, lane]:
-                                candidates[count] = shift
-                                count += 1
-                        value, best = _settle(x[i], y[lane], candidates[:count], max_lag)
-                    j = np.uintp(start + lane)
-                    peak[n, i, j], lag[n, i, j] = value, best
-                    if same:
-                        peak[n, j, i], lag[n, j, i] = value, -best
+                undecided = False
+                for lane in range(n_lanes):
+                    code = min(found[1, np.uintp(lane)], alone)
+                    undecided |= code == alone
+                    lag[n, np.uintp(i), np.uintp(start + lane)] = int(code) - n_lags - max_lag
+                for lane in range(n_lanes if undecided else 0):
+                    if found[1, lane] >= alone:
+                        screened = buffer[first * WIDTH + lane :: WIDTH]
+                        best = _decide(x[i], y[lane], screened, found[0, lane], max_lag)
+                        lag[n, i, start + lane] = best
+            _sum_at_lags(x[:n_leaders], y[:n_lanes], max_lag, start, lag[n], peak[n])
+            if same:
+                _mirror(peak[n], lag[n], start, start + n_lanes)
 
 
-@formula
-def _is_zero(signal: Array) -> bool:
-    t = 0
-    while t < len(signal) and signal[t] == 0:
-        t += 1
-    return t == len(signal)
+@kernel
+def _sum_at_lags(x: Array, y: Array, max_lag: int, start: int, lag: Array, peak: Array) -> None:
+    """Set ``peak[i, start + k]`` to ``sum_t x[i, t] y[k, max_lag + t + lag[i, start + k]]``."""
+    length = x.shape[1]
+    for i in range(len(x)):
+        for k in range(len(y)):
+            j = np.uintp(start + k)
+            peak[i, j] = _correlate(x, i * length, y, k * y.shape[1] + max_lag + lag[i, j], length)
+
+
+@kernel
+def _mirror(peak: Array, lag: Array, start: int, stop: int) -> None:
+    """Fill rows up to the diagonal: ``peak[j, i] = peak[i, j]`` and ``lag[j, i] = -lag[i, j]``."""
+    for j in range(np.uintp(start), np.uintp(stop)):
+        for i in range(j):
+            peak[j, i], lag[j, i] = peak[i, j], -lag[i, j]
+        peak[j, j], lag[j, j] = 1.0, 0

@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurodecode._chunks import run_chunks, spans
+from neurodecode._chunks import run_chunks, spans, timed_spans
 from neurodecode._typing import Array
 from neurodecode.connectivity._lanes import WIDTH
 from neurodecode.connectivity._measures import Measure
 from neurodecode.connectivity._signals import EVERY, read
 
-_SHORTEST, _LONGEST = 6e5, 5e7  # nanoseconds of a chunk: worth a thread, and quick to interrupt
+_SHORTEST, _LONGEST = 6e5, 1e8  # nanoseconds of part of a trial: worth a thread, and quick to stop
 _SAMPLE_NANOSECONDS, _SAMPLE_BYTES = 4, 48  # of reading and preparing signals
-_FEWEST_CHUNKS = 4
-_BLOCK_SAMPLES = 2**18
+_BLOCK_SAMPLES, _MOST_SAMPLES = 2**18, 2**22
 
 
 class Tile(NamedTuple):
@@ -68,11 +67,13 @@ def _tile_size(n_matrices: int, n_sensors: int, n_times: int, measure: Measure) 
     side = max(1, math.isqrt(int(measure.chunk_bytes / measure.pair_bytes)))
     if measure.device is not None:
         return max(1, int(batch)), side
+    side = min(side, max(WIDTH, _MOST_SAMPLES // n_times))
     pair_time = pairs / 2 * measure.pair_nanoseconds
-    time = pair_time + samples * _SAMPLE_NANOSECONDS
-    allowed = min(max(n_matrices * time / _FEWEST_CHUNKS, _SHORTEST), _LONGEST)
+    seconds = (pair_time + samples * _SAMPLE_NANOSECONDS) / 1e9
+    batch = min(batch, timed_spans(n_matrices, seconds)[0].stop)
+    allowed = min(max(n_matrices * pair_time / 4, _SHORTEST), _LONGEST)
     n_groups = math.ceil(max(math.sqrt(pair_time / allowed), n_sensors / side))
-    return max(1, int(min(batch, allowed / time))), WIDTH * math.ceil(n_sensors / n_groups / WIDTH)
+    return max(1, int(batch)), WIDTH * math.ceil(n_sensors / n_groups / WIDTH)
 
 
 def _measure_tile(
