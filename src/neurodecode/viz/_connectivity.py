@@ -166,7 +166,7 @@ def _names(names: ArrayLike | None, count: int) -> list[str]:
 
 def _axes(ax: Axes | None, title: str | None, size: tuple[float, float]) -> tuple[Any, Axes]:
     if ax is None:
-        _, ax = plt.subplots(figsize=size, layout="constrained")
+        _, ax = plt.subplots(figsize=size, layout="compressed")
     if title is not None:
         ax.set_title(title, parse_math=False)
     return ax.figure.figure, ax
