@@ -34,6 +34,7 @@ def report(name, job, baseline, target, repeats=3, slower=False):
     ratio = ours / baseline if slower else baseline / ours
     print(
         f"{name:<62}{ours:>9.4f} s  baseline {baseline:>9.3f} s  {ratio:>8,.1f}x "
-        f"{'its time' if slower else 'faster  '}  target {target:<12}{peak_megabytes(job):>6,.0f} MB",
+        f"{'its time' if slower else 'faster  '}  target {target:<12}"
+        f"{peak_megabytes(job):>6,.0f} MB",
         flush=True,
     )

@@ -11,8 +11,8 @@ import numbers
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -32,26 +32,36 @@ def spans(length: int, size: int) -> list[slice]:
     return [slice(k * length // count, (k + 1) * length // count) for k in range(count)]
 
 
+def timed_spans(length: int, seconds_each: float, multiple: int = 1) -> list[slice]:
+    """Cut work into slices that repay their dispatch, yet stop soon and can fill many cores.
+
+    `seconds_each` is a rough cost of one item. Slices start at multiples of `multiple`.
+    """
+    seconds = min(max(length * seconds_each / 64, 0.002), 0.2)
+    size = max(1, round(seconds / seconds_each / multiple)) * multiple
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
 def run_chunks(
     function: Callable[..., T],
-    chunks: Iterable[Any],
+    chunks: Sequence[Any],
     *shared: Any,
     n_jobs: int | None = None,
     memory: Any = None,
     description: str = "",
-    total: int | None = None,
 ) -> Iterator[T]:
     """Yield ``function(chunk, *shared)`` for each chunk, in order.
 
-    A chunk should take well under a second, since Ctrl-C waits for those under way. It may run in
-    another process, so it returns its result and changes none of its arguments. BLAS has one thread.
+    A chunk may run in another process, so it returns its result and changes no argument. BLAS has
+    one thread in it. Ctrl-C waits for the chunks under way, so a chunk either takes well under a
+    second or runs chunks of its own, which share its cores and stop with it.
 
     Parameters
     ----------
     function : callable
         A module-level function.
-    chunks : iterable
-        Small descriptions of the work, such as slices. They are drawn only as they are needed.
+    chunks : sequence
+        Descriptions of the work, such as slices.
     *shared
         The arguments of every chunk. They travel to each remote worker once.
     n_jobs : int, optional
@@ -60,27 +70,22 @@ def run_chunks(
         Where finished chunks are kept, to be reused by an identical call.
     description : str
         The title of the progress bar.
-    total : int, optional
-        The number of chunks, if they have no length.
     """
-    total = len(chunks) if isinstance(chunks, Sized) else total
+    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}.")
     job = _Job.create(function, shared, memory)
-    with (
-        contextlib.closing(_dispatch(job, chunks, total, n_jobs)) as results,
-        _progress(description, total) as advance,
-    ):
-        for result in results:
-            advance()
-            yield result
-
-
-@contextlib.contextmanager
-def _progress(description: str, total: int | None) -> Iterator[Callable[[], Any]]:
-    if _inside.chunk:
-        yield lambda: None
-        return
-    with _Bar(desc=description, total=total, delay=_PROGRESS_DELAY, leave=False) as bar:
-        yield bar.update
+    if _context.stops:  # inside a chunk
+        yield from _on_threads(job, chunks, _context.n_jobs or 1)
+    elif len(chunks) == 1:
+        yield _run(job, chunks[0], n_jobs or _context.n_jobs, ())
+    else:
+        with (
+            contextlib.closing(_dispatch(job, chunks, n_jobs or _context.n_jobs)) as results,
+            _Bar(desc=description, total=len(chunks), delay=_PROGRESS_DELAY, leave=False) as bar,
+        ):
+            for result in results:
+                bar.update()
+                yield result
 
 
 class _Bar(tqdm):
@@ -90,11 +95,14 @@ class _Bar(tqdm):
 _Bar.set_lock(threading.RLock())  # tqdm's own lock is shared between processes
 
 
-class _Inside(threading.local):
-    chunk = False
+class _Context(threading.local):
+    """What a thread inherits from the chunk that it is running."""
+
+    n_jobs: int | None = None
+    stops: tuple[threading.Event, ...] = ()  # one for each enclosing run
 
 
-_inside = _Inside()
+_context = _Context()
 
 
 class _SerialBlas:
@@ -166,13 +174,20 @@ def _compute(job: _Job[T], digest: str, chunk: Any) -> T:
     return job.function(chunk, *job.shared)
 
 
-def _run(job: _Job[T], chunk: Any) -> T:
-    outer, _inside.chunk = _inside.chunk, True
+def _run(
+    job: _Job[T], chunk: Any, n_jobs: int | None, stops: tuple[threading.Event, ...] | None
+) -> T:
+    """Run a chunk; `stops` is None on a remote worker, to which events cannot travel."""
+    stops = (threading.Event(),) if stops is None else stops
+    if any(stop.is_set() for stop in stops):
+        raise CancelledError
+    outer = _context.n_jobs, _context.stops
+    _context.n_jobs, _context.stops = n_jobs, stops
     try:
         with serial_blas:
             return (job.store or _compute)(job, job.digest, chunk)
     finally:
-        _inside.chunk = outer
+        _context.n_jobs, _context.stops = outer
 
 
 def _allowed_cores() -> int:
@@ -181,44 +196,40 @@ def _allowed_cores() -> int:
     return min(cores, int(limit)) if limit.isdigit() and int(limit) > 0 else cores
 
 
-def _dispatch(
-    job: _Job[T], chunks: Iterable[Any], total: int | None, n_jobs: int | None
-) -> Generator[T, None, None]:
+def _dispatch(job: _Job[T], chunks: Sequence[Any], n_jobs: int | None) -> Generator[T, None, None]:
     """Choose where the chunks run, from `n_jobs` and joblib's configuration."""
-    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}.")
     backend = get_active_backend(prefer="threads")[0]
+    n_jobs = n_jobs or get_active_backend()[1]
     if n_jobs is None:
-        n_jobs = get_active_backend()[1]
-    if _inside.chunk:
-        n_jobs = 1
-    elif n_jobs is None:
         # joblib tells a worker process its share of the cores, but not a worker thread.
-        shares_process = backend.nesting_level and threading.current_thread().name != "MainThread"
-        n_jobs = 1 if shares_process else _allowed_cores()
-
-    if n_jobs != 1 and type(backend) is not ThreadingBackend:
-        parallel = joblib.Parallel(n_jobs, return_as="generator", batch_size=1)
-        yield from parallel(joblib.delayed(_run)(job, chunk) for chunk in chunks)
-        return
-    n_threads = joblib.effective_n_jobs(n_jobs) if n_jobs < 0 else n_jobs
-    with serial_blas:
-        if n_threads == 1 or total == 1:
-            yield from (_run(job, chunk) for chunk in chunks)
-        else:
-            yield from _on_threads(job, chunks, n_threads)
+        in_thread = threading.current_thread() is not threading.main_thread()
+        n_jobs = 1 if backend.nesting_level and in_thread else _allowed_cores()
+    if n_jobs == 1 or type(backend) is ThreadingBackend:
+        yield from _on_threads(
+            job, chunks, n_jobs if n_jobs > 0 else joblib.effective_n_jobs(n_jobs)
+        )
+    else:
+        parallel = joblib.Parallel(n_jobs, return_as="generator")
+        yield from parallel(joblib.delayed(_run)(job, chunk, 1, None) for chunk in chunks)
 
 
-def _on_threads(job: _Job[T], chunks: Iterable[Any], n_threads: int) -> Iterator[T]:
+def _on_threads(job: _Job[T], chunks: Sequence[Any], n_threads: int) -> Iterator[T]:
     """Stand in for joblib's threading backend, which polls every 10 ms: longer than many jobs."""
-    pool = ThreadPoolExecutor(n_threads)
-    pending: deque[Future[T]] = deque()
-    try:
-        for chunk in chunks:
-            pending.append(pool.submit(_run, job, chunk))
-            if len(pending) > 2 * n_threads:
+    stops = (*_context.stops, threading.Event())
+    share = max(1, n_threads // max(1, len(chunks)))
+    with serial_blas:
+        if n_threads == 1 or len(chunks) == 1:
+            yield from (_run(job, chunk, share, stops) for chunk in chunks)
+            return
+        pool = ThreadPoolExecutor(n_threads)
+        pending: deque[Future[T]] = deque()
+        try:
+            for chunk in chunks:
+                pending.append(pool.submit(_run, job, chunk, share, stops))
+                if len(pending) > 2 * n_threads:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        finally:
+            stops[-1].set()
+            pool.shutdown(cancel_futures=True)

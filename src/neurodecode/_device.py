@@ -1,8 +1,12 @@
 """Where matrix products run: in NumPy, or through torch on a named device."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from neurodecode._optional import require
+from neurodecode._typing import Array
 
 
 def check_device(device: Any) -> str | None:
@@ -18,3 +22,18 @@ def check_device(device: Any) -> str | None:
             f"device={device!r} is not available ({reason}). Leave device unset to use the CPU."
         ) from None
     return str(device)
+
+
+def torch_on(device: str) -> tuple[Any, Callable[[Array], Any]]:
+    """Return torch, and a function that copies an array to the device."""
+    torch = require("torch", f"device={device!r}")
+    return torch, lambda array: torch.tensor(np.ascontiguousarray(array), device=device)
+
+
+def batch_size(device: str, bytes_each: float) -> int:
+    """Return how many items of a given working size to send to a device at once."""
+    torch, _ = torch_on(device)
+    budget = 2**27
+    if torch.device(device).type == "cuda":
+        budget = min(torch.cuda.mem_get_info(device)[0] // 2, 2**33)
+    return max(1, int(budget // bytes_each))

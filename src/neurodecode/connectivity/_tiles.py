@@ -47,14 +47,11 @@ def measure_tiles(
     blocks = [(rows, columns) for k, rows in enumerate(groups) for columns in groups[k + 1 :]]
     blocks += [(rows, rows) for rows in groups]  # half the work each, so they go last
     batches = spans(n_trials, batch)
-    tiles = (Tile(span, *block, times) for span in batches for times in windows for block in blocks)
-    total = len(batches) * len(windows) * len(blocks)
-    if n_jobs is None and total == 1:
-        n_jobs = 1  # counting the cores takes longer than a small job
+    tiles = [Tile(span, *block, times) for span in batches for times in windows for block in blocks]
     if measure.device is not None:
         n_jobs = 1  # one batch fills the device
     for tile, results, live_rows in run_chunks(
-        _measure_tile, tiles, data, measure, n_jobs=n_jobs, description="Connectivity", total=total
+        _measure_tile, tiles, data, measure, n_jobs=n_jobs, description="Connectivity"
     ):
         live[tile.trials, tile.rows] &= live_rows
         yield tile, results

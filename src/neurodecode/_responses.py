@@ -1,0 +1,151 @@
+"""Reading trials a few features at a time, whatever their type, layout or size."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from neurodecode._chunks import spans
+from neurodecode._labels import quote
+from neurodecode._trials import Trials
+from neurodecode._typing import Array
+
+# A spread below this share of the values themselves is rounding, and counts as none.
+ROUNDING = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """Trials x features, where a feature is a voxel, or a sensor at one time.
+
+    Attributes
+    ----------
+    data : ndarray of shape (n, n_voxels) or (n, n_sensors, n_times)
+    labels : ndarray of shape (n_trials,)
+        The labels of the trials in use, for messages.
+    rows : ndarray of shape (n_trials,), optional
+        Those trials' positions in `data`, if they are not all of it.
+    units : ndarray of shape (n_sensors,), optional
+        What each sensor's values are divided by.
+    """
+
+    data: Array
+    labels: Array
+    rows: Array | None = None
+    units: Array | None = None
+
+    @classmethod
+    def on_common_scale(cls, trials: Trials, rows: Array | None = None) -> Self:
+        """Take some trials, with each type of sensor divided by its pooled standard deviation."""
+        rows = np.arange(len(trials)) if rows is None else rows
+        subset = None if np.array_equal(rows, np.arange(len(trials))) else rows
+        return cls(trials.data, trials.labels[rows], subset, _type_units(trials, rows))
+
+    @property
+    def n_features(self) -> int:
+        return math.prod(self.data.shape[1:])
+
+    def tiles(self, min_width: int = 64) -> list[slice]:
+        """Cut the features into slices whose values fit the processor's cache."""
+        return spans(self.n_features, max(min_width, 2**17 // len(self.data)))
+
+    def read(self, features: slice | Array, dtype: type = np.float64) -> Array:
+        """Return some features of every trial, C-contiguous. Do not write to the result."""
+        data = np.asarray(self.data)
+        if data.flags.c_contiguous:
+            data = data.reshape(len(data), -1)
+        if data.ndim == 2 and isinstance(features, slice):
+            block = data[:, features]
+        elif data.flags.c_contiguous:
+            block = data.take(self._indices(features), axis=1)
+        else:
+            index: Any = slice(None), *np.unravel_index(self._indices(features), data.shape[1:])
+            block = data[index]
+        block = np.ascontiguousarray(block if self.rows is None else block[self.rows], dtype=dtype)
+        if self.units is None:
+            return block
+        return block / self.units[self._indices(features) // math.prod(self.data.shape[2:])]
+
+    def window(self, features: slice, absent: Array | None = None) -> tuple[Array, int]:
+        """Return a matrix that holds some features, and the column where they start in it.
+
+        The matrix is C-contiguous, read-only and of float32 or float64: the data itself if that
+        is. Features that are `absent`, as in `check_missing`, read as 0; other NaN may remain.
+        """
+        data, start = np.asarray(self.data), features.start
+        dtype = np.float32 if np.can_cast(data.dtype, np.float32) else np.float64
+        whole = self.rows is None and self.units is None
+        if whole and data.dtype == dtype and data.flags.c_contiguous and data.flags.aligned:
+            matrix = data.reshape(len(data), -1)
+        else:
+            matrix, start = self.read(features, dtype), 0
+        block = matrix[:, start : start + features.stop - features.start]
+        if not np.isfinite(block[0]).all() or (absent is not None and absent.any()):
+            self.check_missing(self._indices(features), block, absent)
+            matrix, start = np.where(np.isfinite(block), block, dtype(0)), 0
+        matrix = matrix.view()
+        matrix.flags.writeable = False
+        return matrix, start
+
+    def check_finite(self, features: slice, result: Array, absent: Array | None = None) -> None:
+        """Name the cause if what was computed from a `window` is not finite."""
+        if not np.isfinite(result).all():
+            self.check_missing(self._indices(features), self.read(features), absent)
+            raise ValueError("The data are too large to be squared in float64. Rescale them.")
+
+    def usable(self, block: Array, features: slice | Array) -> Array:
+        """Tell which features of a block that was read are neither flat nor NaN throughout."""
+        low, high = block.min(axis=0), block.max(axis=0)
+        finite = np.isfinite(low) & np.isfinite(high)
+        if not finite.all():
+            self.check_missing(self._indices(features)[~finite], block[:, ~finite])
+        return finite & (low < high)
+
+    def check_missing(self, features: Array, block: Array, absent: Array | None = None) -> None:
+        """Refuse non-finite values, except in the features that are `absent`.
+
+        By default those are the features that are NaN throughout, as they are outside the brain.
+        """
+        bad = ~np.isfinite(block) & ~(np.isnan(block).all(axis=0) if absent is None else absent)
+        if bad.any():
+            trial, column = np.unravel_index(bad.argmax(), bad.shape)
+            place = np.unravel_index(features[column], self.data.shape[1:])
+            axes = ["voxel"] if len(place) == 1 else ["sensor", "time"]
+            where = ", ".join(f"{axis} {k}" for axis, k in zip(axes, place, strict=True))
+            row = trial if self.rows is None else self.rows[trial]
+            word = f" ({quote(self.labels[[trial]])})" if len(self.labels) else ""
+            raise ValueError(
+                f"Trial {row}{word} is NaN or infinite at {where}. Remove the trial or fill the "
+                "value in; only what is NaN in every trial is left out."
+            )
+
+    def _indices(self, features: slice | Array) -> Array:
+        return np.arange(features.start, features.stop) if isinstance(features, slice) else features
+
+
+def check_new_trials(data: Array, absent: Array) -> None:
+    """Refuse non-finite values in new trials, but for features that training lacked too."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        suspects = np.flatnonzero(~np.isfinite(data.sum(axis=0)).ravel() & ~absent)
+    if suspects.size:
+        trials = Responses(data, np.empty(0))
+        trials.check_missing(suspects, trials.read(suspects), absent[suspects])
+
+
+def _type_units(trials: Trials, rows: Array) -> Array | None:
+    """Return, for each sensor, the standard deviation of all live sensors of its type."""
+    if trials.info is None:
+        return None
+    types = np.array(trials.info.get_channel_types())
+    if len(set(types)) == 1:
+        return None
+    sensors = (trials.data[rows, sensor].astype(np.float64) for sensor in range(len(types)))
+    with np.errstate(invalid="ignore"):
+        means, variances = np.array([(values.mean(), values.var()) for values in sensors]).T
+    live = variances > (ROUNDING * means) ** 2
+    units = np.ones(len(types))
+    for name in set(types[live]):
+        pool = live & (types == name)
+        units[types == name] = np.sqrt(variances[pool].mean() + means[pool].var())
+    return units

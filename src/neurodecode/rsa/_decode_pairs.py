@@ -1,0 +1,223 @@
+"""Leave-2-out decoding of one brain (Anderson et al. 2017, sections 4 and 4.1)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neurodecode._checks import check_choice
+from neurodecode._chunks import serial_blas
+from neurodecode._device import check_device
+from neurodecode._typing import Array, RandomState
+from neurodecode.rsa._inputs import (
+    Brain,
+    Model,
+    Source,
+    as_models,
+    category_strata,
+    word_categories,
+    words_of,
+)
+from neurodecode.rsa._margins import BrainRows, ModelRows, fuse, half_points, pair_margins
+from neurodecode.rsa._null import null_counts
+from neurodecode.rsa._selected_rows import brain_rows
+from neurodecode.stats._permutations import Permutations, permutation_pvalue
+
+TIE_RULES = ("half", "fail")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PairDecoding:
+    """How well each pair of words was told apart.
+
+    Attributes
+    ----------
+    margins : pandas.DataFrame of words x words
+        The evidence for the right assignment of each pair; exactly 0 for a tie and on the diagonal.
+    ties : {"half", "fail"}
+        What a tie earns in every accuracy.
+    null_distribution : ndarray of shape (n_permutations,) or None
+        The accuracy under each permutation.
+    categories : pandas.Series or None
+        Each word's category.
+    words_left_out : ndarray
+        Words that the brain or a model lacks.
+    n_voxels_left_out : int
+        Voxels, or sensors at one time, that were flat or NaN throughout.
+    """
+
+    margins: pd.DataFrame
+    ties: str
+    null_distribution: Array | None
+    categories: pd.Series | None
+    words_left_out: Array
+    n_voxels_left_out: int
+
+    @property
+    def labels(self) -> Array:
+        """The words that were analysed."""
+        return np.array(self.margins.index.tolist())
+
+    @property
+    def n_pairs(self) -> int:
+        """The number of pairs of words."""
+        return math.comb(len(self.margins), 2)
+
+    @property
+    def n_correct(self) -> int:
+        """The number of pairs with a positive margin."""
+        return int(np.count_nonzero(self.margins.to_numpy() > 0)) // 2
+
+    @property
+    def n_ties(self) -> int:
+        """The number of pairs whose margin is 0, within rounding."""
+        return self.n_pairs - int(np.count_nonzero(self.margins.to_numpy())) // 2
+
+    @property
+    def accuracy(self) -> float:
+        """The share of all pairs that is correct."""
+        return half_points(self.n_correct, self.n_ties, self.ties) / (2 * self.n_pairs)
+
+    @property
+    def accuracy_within(self) -> float | None:
+        """The accuracy on pairs from one category, if categories were given."""
+        return self._accuracy_where(same_category=True)
+
+    @property
+    def accuracy_between(self) -> float | None:
+        """The accuracy on pairs from two categories, if there are any."""
+        return self._accuracy_where(same_category=False)
+
+    @property
+    def pvalue(self) -> float | None:
+        """The permutation p-value of `accuracy`, or None without permutations."""
+        if self.null_distribution is None:
+            return None
+        return float(permutation_pvalue(self.accuracy, self.null_distribution))
+
+    def _accuracy_where(self, same_category: bool) -> float | None:
+        if self.categories is None:
+            return None
+        codes = self.categories.to_numpy()
+        pairs = np.triu((codes[:, None] == codes) == same_category, 1)
+        scores = pair_scores(self.margins.to_numpy(), self.ties)[pairs]
+        return float(scores.mean()) if scores.size else None
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return each word's accuracy over the pairs that it is in."""
+        margins = self.margins.to_numpy()
+        columns = {
+            "word": self.labels,
+            "accuracy": pair_scores(margins, self.ties).sum(axis=1) / (len(margins) - 1),
+            "n_correct": (margins > 0).sum(axis=1),
+            "n_ties": (margins == 0).sum(axis=1) - 1,
+            "n_pairs": len(margins) - 1,
+        }
+        if self.categories is not None:
+            columns["category"] = self.categories.to_numpy()
+        return pd.DataFrame(columns)
+
+    def __repr__(self) -> str:
+        parts = [
+            f"accuracy {self.accuracy:.3f}",
+            f"{self.n_correct} of {self.n_pairs} pairs correct",
+            f"{len(self.margins)} words",
+        ]
+        if self.n_ties:
+            parts.insert(2, f"{self.n_ties} ties")
+        for name, value in ("within", self.accuracy_within), ("between", self.accuracy_between):
+            if value is not None:
+                parts.append(f"{value:.3f} {name} categories")
+        if self.null_distribution is not None:
+            parts.append(f"p = {self.pvalue:.2g} ({len(self.null_distribution)} permutations)")
+        for count, what in (len(self.words_left_out), "words"), (self.n_voxels_left_out, "voxels"):
+            if count:
+                parts.append(f"{count} {what} left out")
+        return f"<PairDecoding: {', '.join(parts)}>"
+
+
+def pair_scores(margins: Array, ties: str) -> Array:
+    """Return what each pair earns, 0 on the diagonal; the last two axes are words."""
+    scores = half_points(margins > 0, margins == 0, ties) / 2
+    return scores * ~np.eye(margins.shape[-1], dtype=bool)
+
+
+def decode_pairs(
+    brain: Brain,
+    model: Model | Sequence[Model],
+    *,
+    n_voxels: int | None = None,
+    selection: str = "pair",
+    metric: str = "correlation",
+    categories: Any = None,
+    ties: str = "half",
+    n_permutations: int = 0,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    device: str | None = None,
+) -> PairDecoding:
+    """Decode every pair of words by their similarities to the other words.
+
+    A pair is correct if its two brain vectors correlate better with the right model vectors than
+    with the swapped ones. Words are matched by label; those that the brain or a model lacks are
+    left out first, with a warning. At least 5 must remain.
+
+    Parameters
+    ----------
+    brain : Trials, Similarity or pandas.DataFrame of words x features
+        The repetitions of a word are averaged.
+    model : pandas.DataFrame of words x features, Similarity, or a list of those
+        A list is fused by adding margins. A frame's rows are compared by correlation; for another
+        metric, pass its `similarity`.
+    n_voxels : int, optional
+        Use only this many of the most stable voxels. The default is every voxel.
+    selection : {"pair", "all"}, default="pair"
+        Select for each pair without its two words, or once on all words.
+    metric : {"correlation", "cosine", "euclidean", "crossnobis"}, default="correlation"
+        How the brain's patterns are compared, unless it is a `Similarity` already.
+    categories : mapping of word to category, str or array-like, optional
+        Permute only within categories, so that telling categories apart is no longer evidence.
+        A string names a column of the trials' metadata; an array follows the brain's labels.
+    ties : {"half", "fail"}, default="half"
+        What a tie earns. "fail" is the paper's rule, and puts chance below 50%.
+    n_permutations : int, default=0
+        Permutations of the models' words. They keep each pair's selection of voxels.
+    random_state : int or numpy.random.Generator, optional
+    n_jobs : int, optional
+        Workers. The default is every core that this process is allowed.
+    device : str, optional
+        A torch device for the permutations, such as "cuda". The counts are the same.
+
+    Returns
+    -------
+    PairDecoding
+    """
+    check_choice(ties, "ties", TIE_RULES)
+    device = check_device(device)
+    source, sources = Source.create(brain, "the brain", is_brain=True), as_models(model)
+    words, left_out = words_of(source, *sources)
+    by_word = word_categories(categories, source, words)
+    strata = category_strata(by_word)
+    permutations = Permutations.create(n_permutations, random_state, len(words), strata)
+
+    with serial_blas:
+        models = ModelRows.create([model.matrix(words, n_jobs=n_jobs)[0] for model in sources])
+        rows, n_unusable = brain_rows(source, words, metric, n_voxels, selection, n_jobs=n_jobs)
+        prepared = BrainRows.create(rows)
+        margins = fuse(pair_margins(prepared, models))
+    null = None
+    if permutations.count:
+        fused = np.ones((1, len(sources)), dtype=bool)
+        counts = null_counts(prepared, models, fused, permutations, device, n_jobs=n_jobs)
+        null = half_points(counts[0, 0], counts[1, 0], ties) / (2 * math.comb(len(words), 2))
+    return PairDecoding(
+        margins=pd.DataFrame(margins, index=words, columns=words, copy=False),
+        ties=ties,
+        null_distribution=null,
+        categories=None if by_word is None else pd.Series(by_word, index=words),
+        words_left_out=left_out,
+        n_voxels_left_out=n_unusable,
+    )

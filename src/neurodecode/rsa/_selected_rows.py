@@ -1,0 +1,107 @@
+"""Each pair's rows of the brain's similarity matrix, under that pair's own selection of voxels."""
+
+from typing import Any
+
+import numpy as np
+
+from neurodecode._checks import check_choice, check_count, check_memory
+from neurodecode._chunks import run_chunks, spans
+from neurodecode._similarity import check_word_count
+from neurodecode._typing import Array
+from neurodecode.preprocessing._averaging import group_means
+from neurodecode.preprocessing._leave_two_out import PairSelection, check_voxel_count
+from neurodecode.preprocessing._stability import RunDesign, stabilities, top_k
+from neurodecode.rsa._inputs import Source
+from neurodecode.rsa._metrics import (
+    METRICS,
+    check_patterns,
+    cross_similarity,
+    from_products,
+    shift,
+)
+
+MAX_WORDS_WITH_SELECTION = 1_000
+
+
+def brain_rows(
+    brain: Source, words: Array, metric: str, n_voxels: int | None, selection: str, **runner: Any
+) -> tuple[Array, int]:
+    """Return a brain's similarity vectors, and the number of flat or NaN voxels left out.
+
+    ``rows[i, j]`` is the vector of word i when it is tested against word j. Where that does not
+    depend on j, the second axis has length 1.
+    """
+    check_choice(selection, "selection", ("pair", "all"))
+    if n_voxels is None:
+        values, n_unusable = brain.matrix(words, metric, **runner)
+        return values[:, None], n_unusable
+    k = check_count(n_voxels, "n_voxels", minimum=2)
+    check_choice(metric, "With n_voxels, metric", METRICS)
+    responses, codes, runs = brain.trials_of(words, "n_voxels")
+    design = RunDesign.create(codes, runs)
+
+    def patterns_of(voxels: Array) -> Array:
+        patterns = group_means(responses.read(voxels), codes, len(words))
+        check_patterns(patterns, words, metric, f"the selected voxels of {brain.name}")
+        return patterns
+
+    if selection == "all":
+        scores = stabilities(responses, design, **runner)
+        usable = np.flatnonzero(~np.isnan(scores))
+        check_voxel_count(k, len(usable), len(scores))
+        patterns = patterns_of(usable[top_k(scores[usable], k)])
+        return cross_similarity(patterns, patterns, metric)[:, None], len(scores) - len(usable)
+
+    job = "selecting voxels for each pair"
+    check_word_count(len(words), MAX_WORDS_WITH_SELECTION, job)
+    check_memory(20 * len(words) ** 3, f"With {len(words)} words, {job}", "Use selection='all'.")
+    chosen = PairSelection.create(responses, design, k, **runner)
+    patterns = shift(patterns_of(np.append(chosen.always, chosen.contested)), metric)
+    return _all_rows(chosen, patterns, metric, **runner), chosen.n_unusable
+
+
+def _all_rows(chosen: PairSelection, patterns: Array, metric: str, **runner: Any) -> Array:
+    n_words = len(patterns)
+    fixed, contested = np.split(patterns, [len(chosen.always)], axis=1)
+    shared = chosen, fixed @ fixed.T, fixed.sum(axis=1), np.ascontiguousarray(contested.T), metric
+    first, second = np.triu_indices(n_words, 1)
+    size = int(np.clip(2**18 // (len(chosen.contested) + n_words), 16, 256))
+    chunks = [(first[span], second[span]) for span in spans(len(first), size)]
+    rows = np.zeros((n_words, n_words, n_words))
+    results = run_chunks(_rows_of_pairs, chunks, *shared, description="Similarity", **runner)
+    for (i, j), both in zip(chunks, results, strict=True):
+        rows[i, j], rows[j, i] = both
+    return rows
+
+
+def _rows_of_pairs(
+    pairs: tuple[Array, Array],
+    chosen: PairSelection,
+    fixed_products: Array,
+    fixed_sums: Array,
+    contested: Array,
+    metric: str,
+) -> Array:
+    """Return 2 x pairs x words similarities; `contested` is voxels x words.
+
+    Sums over voxels add, so those that all of these pairs select are summed once, and the few on
+    which they differ enter through a product with each pair's 0/1 weights.
+    """
+    words = np.stack(pairs)
+    selected = chosen.choose(*pairs)
+    by_all = selected.all(axis=0)
+    by_some = selected.any(axis=0) & ~by_all
+    common, varying = contested[by_all], contested[by_some]
+    weights = selected[:, by_some].astype(np.float64)
+
+    gram = fixed_products + common.T @ common
+    products = gram[words] + (weights * varying.T[words]) @ varying
+    norms = gram.diagonal() + weights @ np.square(varying)
+    pair = np.arange(len(weights))
+    if metric == "correlation":
+        k = len(chosen.always) + chosen.places
+        sums = fixed_sums + common.sum(axis=0) + weights @ varying
+        products -= sums[pair, words][..., None] * (sums / k)
+        centred = norms - sums * sums / k
+        norms = np.where(centred > 1e-13 * norms, centred, 0.0)
+    return from_products(products, norms[pair, words][..., None], norms, metric)

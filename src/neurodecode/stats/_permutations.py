@@ -1,0 +1,136 @@
+"""Seeded permutations, and the p-values that come from them."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from neurodecode._checks import as_numbers, check_count
+from neurodecode._typing import Array, RandomState
+
+MAX_PERMUTATIONS = 10_000_000
+
+# Statistics closer than this differ by rounding alone, and count as equal.
+_TOLERANCE = 1e-12
+
+
+def draw_seed(random_state: RandomState) -> int:
+    """Reduce a ``random_state`` argument to one integer."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**63, dtype=np.int64))
+    if random_state is not None and not isinstance(random_state, np.random.Generator):
+        check_count(random_state, "random_state", minimum=0)
+    return int(np.random.default_rng(random_state).integers(2**63))
+
+
+@dataclass(frozen=True, eq=False)
+class Permutations:
+    """A sequence of random orders, any stretch of which can be drawn without the rest.
+
+    Each permutation gives every item a random key, and sorts by it. So a subset of the items takes
+    the order that the whole permutation gives it, and one sequence serves every subset.
+
+    Attributes
+    ----------
+    count, seed, n_items : int
+    members : ndarray of int, optional
+        The subset of the items to order.
+    strata : ndarray of int, optional
+        A code for each member; members change places only within their stratum.
+    """
+
+    count: int
+    seed: int
+    n_items: int
+    members: Array | None = None
+    strata: Array | None = None
+
+    @classmethod
+    def create(
+        cls, count: int, random_state: RandomState, n_items: int, strata: Array | None = None
+    ) -> Self:
+        """Check the arguments of a public call."""
+        count = check_count(count, "n_permutations", 0, MAX_PERMUTATIONS)
+        return cls(count, draw_seed(random_state) if count else 0, n_items, strata=strata)
+
+    def draw(self, span: slice) -> Array:
+        """Return a stretch of the sequence: a row lists the member that takes each place."""
+        stream = np.random.PCG64(self.seed).advance(span.start * self.n_items)
+        keys = np.random.Generator(stream).random((span.stop - span.start, self.n_items))
+        if self.members is not None:
+            keys = keys[:, self.members]
+        if self.strata is None:
+            return keys.argsort(axis=1)
+        orders = np.empty(keys.shape, dtype=np.intp)
+        orders[:, self.strata.argsort(kind="stable")] = (keys / 2 + self.strata).argsort(axis=1)
+        return orders
+
+
+def _checked(observed: Any, null: Any) -> tuple[Array, Array]:
+    observed, null = as_numbers(observed, "observed"), as_numbers(null, "null")
+    if null.ndim != observed.ndim + 1 or null.shape[:-1] != observed.shape:
+        raise ValueError(
+            "null needs the shape of observed and then an axis of permutations; "
+            f"got {null.shape} for {observed.shape}."
+        )
+    if np.isnan(null).any() or np.isnan(observed).any():
+        raise ValueError("A statistic is NaN, so it cannot be compared with its null.")
+    return observed, null
+
+
+def _lowered(values: Array) -> Array:
+    return values - _TOLERANCE * np.abs(values) if values.dtype.kind == "f" else values
+
+
+def permutation_pvalue(observed: Any, null: Any) -> Any:
+    """Return (1 + null values at least as large) / (1 + permutations).
+
+    Parameters
+    ----------
+    observed : float or array-like
+    null : array-like of shape (..., n_permutations)
+        The same statistics under each permutation.
+    """
+    observed, null = _checked(observed, null)
+    return (1 + (null >= _lowered(observed)[..., None]).sum(axis=-1)) / (1 + null.shape[-1])
+
+
+def min_p_correction(observed: Any, null: Any) -> Array:
+    """Return family-wise p-values from the smallest p-value under each shared permutation.
+
+    Unlike the largest statistic, the smallest p-value treats tests alike whose nulls differ in
+    width, as those of large and small sets of words do.
+
+    Parameters
+    ----------
+    observed : array-like of shape (n_tests,)
+    null : array-like of shape (n_tests, n_permutations)
+        Column k of every test comes from the same permutation.
+    """
+    observed, null = _checked(observed, null)
+    size = null.shape[-1] + 1
+    own, smallest = np.empty(observed.shape, dtype=np.intp), np.full(size, size)
+    for test in np.ndindex(observed.shape):
+        values = np.append(observed[test], null[test])
+        order = values.argsort()
+        n_as_large = np.empty(size, dtype=np.intp)
+        n_as_large[order] = size - values[order].searchsorted(_lowered(values[order]))
+        own[test] = n_as_large[0]
+        np.minimum(smallest, n_as_large, out=smallest)
+    return np.sort(smallest).searchsorted(own, side="right") / size
+
+
+def max_statistic_correction(observed: Any, maxima: Any) -> Array:
+    """Return family-wise p-values from the largest statistic under each shared permutation.
+
+    Parameters
+    ----------
+    observed : array-like
+        A map or a time course. Where it is NaN, so is the result.
+    maxima : array-like of shape (n_permutations,)
+        The largest value of the whole map under each permutation.
+    """
+    observed = as_numbers(observed, "observed")
+    maxima = np.sort(_checked(0.0, maxima)[1])
+    pvalues = (1 + len(maxima) - maxima.searchsorted(_lowered(observed))) / (1 + len(maxima))
+    return np.where(np.isnan(observed), np.nan, pvalues)

@@ -1,0 +1,67 @@
+import itertools
+
+import naive_rsa as naive
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import neurodecode as nd
+from neurodecode._responses import Responses
+from neurodecode.preprocessing import StabilitySelector, stability
+from neurodecode.preprocessing._leave_two_out import LeaveTwoOut, _range_of_tile
+from neurodecode.preprocessing._stability import RunDesign
+
+
+def design_of(trials):
+    return RunDesign.create(np.unique(trials.labels, return_inverse=True)[1], trials.runs)
+
+
+@pytest.mark.parametrize("n_missing", [0, 3])
+@pytest.mark.parametrize("n_runs", [2, 4])
+@pytest.mark.parametrize("kind", ["normal", "heavy", "ties"])
+def test_stability_without_each_pair_equals_the_definition(rng, kind, n_runs, n_missing):
+    trials = naive.study(rng, 8, n_runs, 20, kind)[0]
+    trials.data[3, 0], trials.data[:8, 1] = 1e9, 0.1  # an outlier, and a constant run
+    trials = trials[np.delete(np.arange(len(trials)), [0, 9, 10][:n_missing])]
+    cells, pairs = naive.cells(trials), list(itertools.combinations(range(8), 2))
+    assert_allclose(stability(trials), naive.stability(cells), atol=1e-12)
+    found = LeaveTwoOut.create(design_of(trials), trials.data).exact(*np.transpose(pairs))
+    assert_allclose(found, [naive.stability(cells, pair) for pair in pairs], atol=1e-11)
+
+
+@pytest.mark.parametrize("n_missing", [0, 2])
+@pytest.mark.parametrize(("n_words", "n_runs"), [(5, 2), (12, 3), (40, 2), (40, 8)])
+@pytest.mark.parametrize(
+    ("kind", "signal"), [("normal", 0), ("normal", 5), ("heavy", 1), ("ties", 0)]
+)
+def test_both_bounds_hold_for_every_pair(rng, kind, signal, n_words, n_runs, n_missing):
+    trials = naive.study(rng, n_words, n_runs, 300, kind, signal)[0][n_missing:]
+    design = design_of(trials)
+    voxels = LeaveTwoOut.create(design, trials.data)
+    scores = voxels.exact(*np.triu_indices(n_words, 1))
+    visited = _range_of_tile(np.arange(300), Responses(trials.data, trials.labels), design)
+    assert not np.isnan(voxels.bounds()).any()
+    for low, high in voxels.bounds(), visited:
+        assert not (scores < low - 1e-11).any()
+        assert not (scores > high + 1e-11).any()
+
+
+def test_without_runs_the_nth_trial_is_the_nth_repetition(rng):
+    trials = naive.study(rng)[0]
+    by_word = trials[np.argsort(trials.labels, kind="stable")]
+    assert_allclose(stability(nd.Trials(by_word.data, by_word.labels)), stability(trials))
+
+
+def test_equal_stabilities_go_to_the_lower_index(rng):
+    trials = naive.study(rng, n_voxels=1)[0]
+    X = np.hstack([np.ones((30, 1)), trials.data * rng.uniform(1, 9, 8)])
+    selector = StabilitySelector(k=3).fit(X, trials.labels)
+    assert_array_equal(selector.get_support(indices=True), [1, 2, 3])
+    with pytest.warns(UserWarning, match="only 8 voxels vary"):
+        assert StabilitySelector(k=9).fit_transform(X, trials.labels).shape == (30, 8)
+
+
+@parametrize_with_checks([StabilitySelector(k=1)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
