@@ -1,0 +1,347 @@
+"""Cross-validation plans: which trials leave training, and which are averaged into test items."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from sklearn import model_selection
+
+from neurodecode._checks import check_count
+from neurodecode._labels import as_labels, factorize, quote
+from neurodecode._trials import Trials
+from neurodecode._typing import Array, RandomState
+from neurodecode.stats._permutations import Permutations, draw_seed
+
+# Splitters that ignore the labels, so that their folds serve every permutation.
+_BLIND_SPLITTERS = (
+    model_selection.GroupKFold,
+    model_selection.GroupShuffleSplit,
+    model_selection.KFold,
+    model_selection.LeaveOneGroupOut,
+    model_selection.LeaveOneOut,
+    model_selection.LeavePGroupsOut,
+    model_selection.PredefinedSplit,
+    model_selection.RepeatedKFold,
+    model_selection.ShuffleSplit,
+    model_selection.TimeSeriesSplit,
+)
+
+
+class Splits(NamedTuple):
+    """Folds as parallel vectors, sorted by fold: trials that do not train, and those that test."""
+
+    removed: Array
+    removed_folds: Array
+    tested: Array
+    tested_folds: Array
+
+    @classmethod
+    def create(cls, pairs: Iterable[tuple[Any, Any]], n_trials: int) -> Self:
+        removed, tested, every = [], [], np.arange(n_trials)
+        for fold, (train, test) in enumerate(pairs):
+            trains = np.bincount(every[train], minlength=n_trials)
+            tested.append(np.sort(every[test]))
+            if trains.max() > 1 or trains[tested[-1]].any():
+                raise ValueError(f"Fold {fold} of cv trains on a test trial, or on a trial twice.")
+            removed.append(np.flatnonzero(trains == 0))
+        if not tested:
+            raise ValueError("cv has no folds. A generator of folds can be used only once.")
+        removed_folds, tested_folds = (
+            np.repeat(np.arange(len(rows)), [len(r) for r in rows]) for rows in (removed, tested)
+        )
+        return cls(np.concatenate(removed), removed_folds, np.concatenate(tested), tested_folds)
+
+
+class Plan(NamedTuple):
+    """One cross-validation under one labelling.
+
+    Fold f trains on all but ``removed[removed_starts[f]:removed_starts[f + 1]]``, and tests the
+    means of the rows ``blocks[block_starts[f]:block_starts[f + 1]]``.
+    """
+
+    labels: Array
+    removed: Array
+    removed_starts: Array
+    blocks: Array  # items x average
+    block_starts: Array
+    counts: Array  # folds x classes, in training
+
+    @property
+    def truth(self) -> Array:
+        """The class of each test item."""
+        return self.labels[self.blocks[:, 0]]
+
+    @property
+    def item_folds(self) -> Array:
+        """The fold of each test item."""
+        return np.repeat(np.arange(len(self.counts)), np.diff(self.block_starts))
+
+    @property
+    def item_weights(self) -> Array:
+        """What each correct item adds to the balanced accuracy."""
+        sizes = np.bincount(self.truth)
+        return 1 / (sizes[self.truth] * np.count_nonzero(sizes))
+
+    def training(self, fold: int) -> Array:
+        """Return the trials that a fold trains on."""
+        removed = self.removed[self.removed_starts[fold] : self.removed_starts[fold + 1]]
+        return np.delete(np.arange(len(self.labels)), removed)
+
+
+def make_plan(labels: Array, n_classes: int, splits: Splits | None, cells: Array, k: int) -> Plan:
+    """Form blocks of k consecutive trials within each cell of each fold's test trials.
+
+    Without `splits`, each block is a fold of its own.
+    """
+    rows = np.arange(len(labels)) if splits is None else splits.tested
+    folds = np.zeros_like(rows) if splits is None else splits.tested_folds
+    if k > 1:
+        keys = folds * (cells.max() + 1) + cells[rows]
+        order = keys.argsort(kind="stable")
+        keys = keys[order]
+        first, last = keys.searchsorted(keys), keys.searchsorted(keys, side="right")
+        order = order[np.arange(len(keys)) - first < (last - first) // k * k]
+        rows, folds = rows[order], folds[order]
+    blocks, block_folds = rows.reshape(-1, k), folds[::k]
+    if splits is None:
+        block_folds = np.arange(len(blocks))
+        removed, removed_folds = rows, block_folds.repeat(k)
+    else:
+        removed, removed_folds = splits.removed, splits.removed_folds
+    edges = np.arange(removed_folds.max(initial=-1) + 2)
+    gone = np.bincount(removed_folds * n_classes + labels[removed], minlength=edges[-1] * n_classes)
+    counts = np.bincount(labels, minlength=n_classes) - gone.reshape(-1, n_classes)
+    starts = removed_folds.searchsorted(edges), block_folds.searchsorted(edges)
+    return Plan(labels, removed, starts[0], blocks, starts[1], counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The checked labels and cross-validation of an analysis, and how its labels may be permuted.
+
+    Attributes
+    ----------
+    classes : ndarray
+    plan : Plan
+        Under the true labels.
+    splits : Splits or None
+        None if each block is a fold.
+    splitter, groups
+        What makes the splits anew for each labelling, if they depend on it.
+    words, cells : ndarray of int or None
+        Each trial's value of `same`, and its combination of that with the class.
+    units : ndarray of int
+        Trials of one unit keep a common label.
+    strata : ndarray of int
+        Units exchange labels only within a stratum.
+    scheme : str
+        The cross-validation, in words.
+    """
+
+    classes: Array
+    plan: Plan
+    splits: Splits | None
+    splitter: Any
+    groups: Array | None
+    words: Array | None
+    cells: Array | None
+    units: Array
+    strata: Array
+    scheme: str
+
+    @classmethod
+    def create(
+        cls,
+        trials: Trials,
+        label: Any = None,
+        cv: Any = None,
+        groups: Any = None,
+        average: int = 1,
+        same: Any = None,
+        random_state: RandomState = None,
+    ) -> Self:
+        if not isinstance(trials, Trials):
+            raise TypeError(f"Pass nd.Trials(data, labels), not {type(trials).__name__}.")
+        k = check_count(average, "average")
+        values = trials.labels if label is None else _column(trials, label, "label")
+        classes, labels = factorize(values)
+        _check_classes(classes, np.bincount(labels), k)
+        words = None if same is None else factorize(_column(trials, same, "same"))[1]
+        cells = None if words is None else _crossed(labels, words)
+        if cells is not None and cells.max() < len(classes):  # the words are the classes
+            cells = None
+        runs = None if trials.runs is None else factorize(trials.runs)[1]
+        runs = runs if runs is not None and runs.any() else None
+        given = None if groups is None else _column(trials, groups, "groups")
+        group_codes = None if given is None else factorize(given)[1]
+
+        held_out = runs if group_codes is None else group_codes
+        splitter, scheme = _splitter(cv, held_out is not None, groups is not None, random_state)
+        if groups is None and not _takes_groups(splitter):
+            held_out = None
+        splits = None if splitter is None else _split(splitter, labels, held_out)
+        plan = make_plan(labels, len(classes), splits, labels if cells is None else cells, k)
+        _check_plan(plan, splits, classes, scheme)
+        if cells is not None or type(splitter) in _BLIND_SPLITTERS:
+            splitter = None
+        units, strata = _exchangeable(labels, cells, [group_codes, runs])
+        return cls(classes, plan, splits, splitter, held_out, words, cells, units, strata, scheme)
+
+    def permutations(self, count: int, random_state: RandomState) -> Permutations:
+        """Return permutations of the units' labels."""
+        return Permutations.create(count, random_state, len(self.strata), self.strata)
+
+    def _unit_labels(self) -> Array:
+        labels = np.empty_like(self.strata)
+        labels[self.units] = self.plan.labels
+        return labels
+
+    def permuted(self, order: Array) -> Plan:
+        """Redo the plan, folds and blocks included, with the units' labels in another order."""
+        labels = self._unit_labels()[order][self.units]
+        splits = (
+            self.splits if self.splitter is None else _split(self.splitter, labels, self.groups)
+        )
+        cells = labels if self.cells is None else self.cells
+        return make_plan(labels, len(self.classes), splits, cells, self.plan.blocks.shape[1])
+
+    def shuffled(self, rng: np.random.Generator) -> Plan:
+        """Return the same plan on trials in a random order: every count stays, and no structure."""
+        order, plan = rng.permutation(len(self.units)), self.plan
+        labels = plan.labels[order.argsort()]
+        return plan._replace(labels=labels, removed=order[plan.removed], blocks=order[plan.blocks])
+
+    def immovable(self) -> Array:
+        """Return the classes that no permutation mixes with another."""
+        labels = self._unit_labels()
+        if len(labels) == len(self.classes):
+            return self.classes
+        mixed = ~_is_constant_within(labels, self.strata)
+        return np.delete(self.classes, labels[mixed[self.strata]])
+
+    def test_words_in_training(self) -> bool | None:
+        """Tell whether any test item's value of `same` occurs in its training set."""
+        if self.words is None:
+            return None
+        plan, size = self.plan, self.words.max() + 1
+        folds = np.repeat(np.arange(len(plan.counts)), np.diff(plan.removed_starts))
+        keys, gone = np.unique(folds * size + self.words[plan.removed], return_counts=True)
+        tested = self.words[plan.blocks[:, 0]]
+        gone = gone[keys.searchsorted(plan.item_folds * size + tested)]
+        return bool((gone < np.bincount(self.words)[tested]).any())
+
+    def n_leftover(self) -> int:
+        """Count the trials that could have been tested, but filled no block."""
+        candidates = self.plan.labels if self.splits is None else np.unique(self.splits.tested)
+        return len(candidates) - len(np.unique(self.plan.blocks))
+
+
+def _column(trials: Trials, given: Any, name: str) -> Array:
+    """Return a value for each trial, given those or the name of a metadata column."""
+    if isinstance(given, str):
+        columns = [] if trials.metadata is None else list(trials.metadata)
+        if trials.metadata is None or given not in columns:
+            raise ValueError(
+                f"{name}={given!r} is not a column of the trials' metadata, which has "
+                f"{quote(columns, 30) or 'none'}."
+            )
+        given = trials.metadata[given]
+    return as_labels(given, name, len(trials))
+
+
+def _crossed(one: Array, other: Array) -> Array:
+    return np.unique(one * (other.max() + 1) + other, return_inverse=True)[1]
+
+
+def _is_constant_within(values: Array, groups: Array) -> Array:
+    """Tell, for each group code, whether all of its members have one value."""
+    example = np.empty(groups.max() + 1, dtype=values.dtype)
+    example[groups] = values
+    return np.bincount(groups, weights=example[groups] != values) == 0
+
+
+def _exchangeable(
+    labels: Array, cells: Array | None, groupings: list[Array | None]
+) -> tuple[Array, Array]:
+    """Return each trial's unit, and each unit's stratum.
+
+    Cells, and groups or runs that each hold one class, move as wholes. They move within the first
+    of the other groupings that does not cut through them.
+    """
+    units = np.arange(len(labels)) if cells is None else cells
+    mixed = []
+    for groups in (g for g in groupings if g is not None):
+        if not _is_constant_within(labels, groups).all():
+            mixed.append(groups)
+            continue
+        size = units.max() + groups.max() + 2
+        links = coo_array((np.ones(len(units)), (units, units.max() + 1 + groups)), (size, size))
+        units = connected_components(links, directed=False)[1][units].astype(np.intp)
+    strata = np.zeros(units.max() + 1, dtype=np.intp)
+    strata[units] = next((g for g in mixed if _is_constant_within(g, units).all()), 0)
+    return units, strata
+
+
+def _splitter(
+    cv: Any, grouped: bool, by_groups: bool, random_state: RandomState
+) -> tuple[Any, str]:
+    """Return a splitter that splits alike each time, or None to leave out blocks; and its name."""
+    if cv is None and grouped:
+        return (
+            model_selection.LeaveOneGroupOut(),
+            f"leaving out one {'group' if by_groups else 'run'}",
+        )
+    if cv is None:
+        return None, "leaving out one block of trials"
+    if isinstance(cv, int | np.integer):
+        kind = model_selection.StratifiedGroupKFold if grouped else model_selection.StratifiedKFold
+        cv = kind(cv)
+    splitter = copy.deepcopy(model_selection.check_cv(cv))
+    scheme = " ".join(repr(cv).split()) if hasattr(cv, "split") else "the given folds"
+    if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
+        splitter.random_state = draw_seed(random_state) % 2**32
+    return splitter, scheme
+
+
+def _takes_groups(splitter: Any) -> bool:
+    if not hasattr(splitter, "get_metadata_routing"):
+        return True
+    known = type(splitter).__module__.startswith("sklearn.")
+    return not known or bool(splitter.get_metadata_routing().consumes("split", ["groups"]))
+
+
+def _split(splitter: Any, labels: Array, groups: Array | None) -> Splits:
+    if isinstance(getattr(splitter, "random_state", None), np.random.RandomState):
+        splitter = copy.deepcopy(splitter)
+    return Splits.create(splitter.split(np.empty((len(labels), 1)), labels, groups), len(labels))
+
+
+def _check_classes(classes: Array, sizes: Array, k: int) -> None:
+    if len(classes) < 2:
+        raise ValueError(f"At least 2 classes are needed, but every trial is {quote(classes)}.")
+    if (small := sizes <= k).any():
+        raise ValueError(
+            f"Class {quote(classes[small])} has only {quote(sizes[small])} trial(s): too few to "
+            f"test {k} and train on the rest. Remove the class{' or lower average' * (k > 1)}."
+        )
+
+
+def _check_plan(plan: Plan, splits: Splits | None, classes: Array, scheme: str) -> None:
+    tested = plan.labels if splits is None else plan.labels[splits.tested]
+    if (unblocked := np.setdiff1d(tested, plan.truth)).size:
+        raise ValueError(
+            f"With {scheme}, class {quote(classes[unblocked])} never has {plan.blocks.shape[1]} "
+            "test trials to average (of one value of same=, if given). Lower average."
+        )
+    if not plan.truth.size:
+        raise ValueError("cv has no test trials.")
+    if (untrained := np.unique(plan.truth[plan.counts[plan.item_folds, plan.truth] == 0])).size:
+        raise ValueError(
+            f"With {scheme}, class {quote(classes[untrained])} is tested with none of its trials "
+            "in training, as happens when it lies in a single group or run. Remove the class, or "
+            "choose other groups= or cv=."
+        )

@@ -1,0 +1,124 @@
+"""Gaussian naive Bayes with one variance for all classes (Gupta and Mitchell 2015, section 3)."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from neurodecode._chunks import run_chunks
+from neurodecode._labels import quote
+from neurodecode._responses import Responses
+from neurodecode._typing import Array
+from neurodecode.naive_bayes._base import ScoringClassifier
+from neurodecode.naive_bayes._kernels import Moments, add_rows, to_precision
+from neurodecode.naive_bayes._rule import Rule
+from neurodecode.naive_bayes._sweep import all_moments, tiles, windows
+
+
+class PooledGaussianNB(ScoringClassifier):
+    """Naive Bayes with a mean for each class and feature, and one variance for each feature.
+
+    `X` is trials x features or trials x sensors x times, of any real type, and may be a memory map.
+    Rescaling a feature changes nothing. Features that are constant in training, or NaN
+    throughout, are ignored. The paper's rule is ``priors="empirical", debias=False``.
+
+    Parameters
+    ----------
+    priors : {"uniform", "empirical"} or array-like of shape (n_classes,), default="uniform"
+        In cross-validation, empirical priors count against the class that was left out.
+    debias : bool, default=True
+        Add F / (2 n) * v / (v - 2) to the log score of a class of n trials, for F features and v
+        degrees of freedom. That removes the penalty for a noisy mean, by which small classes lose.
+    feature_weights : array-like of the shape of a trial, optional
+        Multiplies each feature's log score and its share of F.
+    n_jobs : int, optional
+        Workers. The default is every core that this process is allowed.
+
+    Attributes
+    ----------
+    classes_, class_count_ : ndarray of shape (n_classes,)
+    theta_ : ndarray of shape (n_classes, ...)
+        Each class's mean trial.
+    var_ : ndarray of the shape of a trial
+        The within-class sum of squares over (trials - classes).
+    """
+
+    def __init__(
+        self,
+        *,
+        priors: Any = "uniform",
+        debias: bool = True,
+        feature_weights: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.priors = priors
+        self.debias = debias
+        self.feature_weights = feature_weights
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the classes `y` of the trials `X`, in one pass over them."""
+        trials = self._training_trials(X, y)
+        self._add(trials, np.unique(trials.labels), first=True)
+        self._rule.offsets(self.class_count_[None])  # refuses too few trials
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Learn from one more batch. The first call lists all `classes` that will come."""
+        first = not hasattr(self, "classes_")
+        if first and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        known = np.unique(classes) if first else self.classes_
+        if classes is not None and not np.array_equal(np.unique(classes), known):
+            raise ValueError(f"classes is {quote(classes)}, but it was {quote(known)} before.")
+        self._add(self._training_trials(X, y, reset=first), known, first)
+        return self
+
+    def _add(self, trials: Responses, classes: Array, first: bool) -> None:
+        """Merge a batch's moments into the model, which an error leaves as it was."""
+        if (unknown := np.setdiff1d(trials.labels, classes)).size:
+            raise ValueError(f"y holds {quote(unknown)}, but the classes are {quote(classes)}.")
+        rule = rule_of(self, len(classes), self._shape)
+        labels = classes.searchsorted(trials.labels)
+        means, squares, sizes = all_moments(trials, labels, len(classes), self.n_jobs)
+        if not first:
+            before, share = self.class_count_, sizes / np.maximum(self.class_count_ + sizes, 1)
+            step = means - self.theta_.reshape(means.shape)
+            squares += self._squares + (before * share) @ np.square(step)
+            means, sizes = self.theta_.reshape(means.shape) + share[:, None] * step, before + sizes
+        self.classes_, self.class_count_, self._rule = classes, sizes, rule
+        self.theta_, self._squares = means.reshape(-1, *self._shape), squares
+        dof = max(1, sizes.sum() - np.count_nonzero(sizes))
+        self.var_ = squares.clip(min=0).reshape(self._shape) / dof
+        self._precision, self._used = precisions(means, squares, sizes, rule.weights)
+
+    def _log_scores(self, trials: Responses) -> Array:
+        half_dof, bonus, log_prior = self._rule.offsets(self.class_count_[None])
+        means = self.theta_.reshape(len(self.classes_), -1)
+        shared = trials, means, self._precision, self._absent
+        distances = sum(run_chunks(_distances, windows(trials), *shared, n_jobs=self.n_jobs))
+        return log_prior + bonus * self._used - half_dof * distances
+
+
+def rule_of(estimator: PooledGaussianNB, n_classes: int, shape: tuple[int, ...]) -> Rule:
+    """Check an estimator's parameters for some classes and a shape of trial."""
+    return Rule.create(
+        estimator.priors, estimator.debias, estimator.feature_weights, n_classes, shape
+    )
+
+
+def precisions(means: Array, squares: Array, sizes: Array, weights: Array) -> tuple[Array, float]:
+    """Return each feature's weight / sum of squares, and the total weight of those in use."""
+    moments, precision = Moments.create(means, squares, sizes, weights), np.empty_like(squares)
+    return precision, to_precision(moments, means, sizes, moments.squares, precision)
+
+
+def _distances(
+    window: slice, trials: Responses, means: Array, precision: Array, absent: Array
+) -> Array:
+    X, start = trials.window(window, absent[window])
+    distances = np.zeros((len(X), len(means)))
+    for tile in tiles(window):
+        part = np.array(means[:, window][:, tile], order="C"), precision[window][tile].copy()
+        add_rows(X, start + tile.start, *part, distances)
+    trials.check_finite(window, distances, absent[window])
+    return distances

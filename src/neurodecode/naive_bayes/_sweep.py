@@ -1,0 +1,186 @@
+"""One pass over the features that serves every fold of a cross-validation."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neurodecode._chunks import run_chunks, spans
+from neurodecode._device import batch_size, torch_on
+from neurodecode._responses import Responses
+from neurodecode._typing import Array
+from neurodecode.naive_bayes._folds import Plan
+from neurodecode.naive_bayes._kernels import RESIDUE, TILE, Moments, add_tile, class_moments
+from neurodecode.naive_bayes._rule import Offsets, Rule
+
+
+def windows(responses: Responses, n_sweeps: int = 1) -> list[slice]:
+    """Cut the features into chunks of whole tiles: enough to share, and none too long."""
+    n_trials, n_features = len(responses.data), responses.n_features
+    values = np.clip(n_trials * n_features // 32, 2**20 // n_sweeps, 2**22)
+    size = max(1, values // (n_trials * TILE)) * TILE
+    return [slice(start, min(start + size, n_features)) for start in range(0, n_features, size)]
+
+
+def tiles(window: slice) -> list[slice]:
+    """Cut a window into tiles, counted from its start."""
+    width = window.stop - window.start
+    return [slice(start, min(start + TILE, width)) for start in range(0, width, TILE)]
+
+
+def _moments_of_window(
+    window: slice, responses: Responses, by_class: Array, sizes: Array
+) -> tuple[Array, Array]:
+    width = window.stop - window.start
+    means, squares = np.empty((len(sizes), width)), np.empty(width)
+    class_moments(*responses.window(window), by_class, sizes, means, squares)
+    responses.check_finite(window, squares + means.sum(axis=0))
+    return means, squares
+
+
+def all_moments(
+    responses: Responses, labels: Array, n_classes: int, n_jobs: int | None = None
+) -> tuple[Array, Array, Array]:
+    """Return classes x features means, the pooled sums of squares, and the class sizes."""
+    sizes = np.bincount(labels, minlength=n_classes)
+    shared = responses, labels.argsort(kind="stable"), sizes
+    parts = run_chunks(_moments_of_window, windows(responses), *shared, n_jobs=n_jobs)
+    means, squares = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
+    return means, squares, sizes
+
+
+class Sweep(NamedTuple):
+    """The outcome of `sweep`."""
+
+    scores: list[Array]  # items x classes log scores, for each plan
+    hits: Array  # classes x features: items nearest their own class's mean, over all plans
+    flat: Array  # the features that are flat or NaN throughout
+
+
+class _Task(NamedTuple):
+    plan: Plan
+    offsets: Offsets
+    by_class: Array
+    sizes: Array
+
+
+def sweep(
+    responses: Responses,
+    plans: Sequence[Plan],
+    rule: Rule,
+    count_hits: bool = False,
+    device: str | None = None,
+    n_jobs: int | None = None,
+) -> Sweep:
+    """Score every test item of some plans, which share each tile while it is in cache."""
+    tasks = [
+        _Task(
+            plan,
+            rule.offsets(plan.counts),
+            plan.labels.argsort(kind="stable"),
+            np.bincount(plan.labels, minlength=plan.counts.shape[1]),
+        )
+        for plan in plans
+    ]
+    scores = [task.offsets.log_prior[task.plan.item_folds] for task in tasks]
+    if device is None or count_hits:
+        chunks, shared = (
+            windows(responses, len(plans)),
+            (responses, tasks, rule.weights, count_hits),
+        )
+        parts = run_chunks(_sweep_window, chunks, *shared, n_jobs=n_jobs, description="Folds")
+    else:
+        rows = max(
+            len(p.removed) + len(p.labels) + p.counts.shape[1] * len(p.blocks) for p in plans
+        )
+        chunks = spans(responses.n_features, batch_size(device, 32 * rows))
+        parts = run_chunks(
+            _sweep_on_device, chunks, responses, tasks, rule.weights, device, n_jobs=1
+        )
+    hits, flat = [], []
+    for part in parts:
+        for total, share in zip(scores, part.scores, strict=True):
+            total += share
+        hits.append(part.hits)
+        flat.append(part.flat)
+    return Sweep(scores, np.concatenate(hits, axis=1), np.concatenate(flat))
+
+
+def _sweep_window(
+    window: slice, responses: Responses, tasks: list[_Task], weights: Array, count_hits: bool
+) -> Sweep:
+    X, start = responses.window(window)
+    n_classes = len(tasks[0].sizes)
+    scores = [np.zeros((len(task.plan.blocks), n_classes)) for task in tasks]
+    hits, flat = [], []
+    for tile in tiles(window):
+        width, column = tile.stop - tile.start, start + tile.start
+        means, squares = np.empty((n_classes, width)), np.empty(width)
+        hits.append(np.zeros((n_classes * count_hits, width)))
+        for (plan, offsets, by_class, sizes), out in zip(tasks, scores, strict=True):
+            class_moments(X, column, by_class, sizes, means, squares)
+            moments = Moments.create(means, squares, sizes, weights[window][tile])
+            add_tile(X, column, plan, offsets, moments, out, hits[-1])
+        responses.check_finite(window, moments.floor)
+        flat.append(moments.floor == RESIDUE)
+    return Sweep(scores, np.concatenate(hits, axis=1), np.concatenate(flat))
+
+
+def _sweep_on_device(
+    window: slice, responses: Responses, tasks: list[_Task], weights: Array, device: str
+) -> Sweep:
+    """Do the work of `_sweep_window` on whole tensors, in float64."""
+    torch, put = torch_on(device)
+    matrix, start = responses.window(window)
+    X = put(matrix[:, start : start + window.stop - window.start]).double()
+    X -= X[0].clone()
+    X -= X.mean(dim=0)
+    total = X.square().sum(dim=0)
+    responses.check_finite(window, total.cpu().numpy())
+    live = total > 0
+    X, floor, used = X[:, live], RESIDUE * total[live], put(weights[window])[live]
+    scores = []
+    for task in tasks:
+        distances = _device_distances(torch, put, X, task, floor, used)
+        if distances is None:  # rare, and settled where the rule is written out
+            scores += _sweep_window(window, responses, [task], weights, False).scores
+            continue
+        half_dof, bonus, _ = (term[task.plan.item_folds] for term in task.offsets)
+        scores.append(bonus * float(used.sum()) - half_dof[:, None] * distances)
+    return Sweep(scores, np.empty((0, len(live))), ~live.cpu().numpy())
+
+
+def _device_distances(
+    torch: Any, put: Any, X: Any, task: _Task, floor: Any, weights: Any
+) -> Array | None:
+    """Return items x classes distances, or None if a feature nears its floor in some fold.
+
+    Distances to the means over all trials are matrix products. Those to the means that a fold
+    moves, one for each cell of a fold and a class, are then computed directly.
+    """
+    plan, (n_folds, n_classes) = task.plan, task.plan.counts.shape
+
+    def add_up(values: Any, groups: Array, count: int) -> Any:
+        return values.new_zeros(count, values.shape[1]).index_add_(0, put(groups), values)
+
+    folds = np.repeat(np.arange(n_folds), np.diff(plan.removed_starts))
+    cells, codes = np.unique(folds * n_classes + plan.labels[plan.removed], return_inverse=True)
+    means = put((plan.labels == np.arange(n_classes)[:, None]) / task.sizes.clip(1)[:, None]) @ X
+    residuals = X - means[put(plan.labels)]
+    gone = residuals[put(plan.removed)]
+    sums, remaining = add_up(gone, codes, len(cells)), plan.counts.ravel()[cells]
+    shifts = sums * put((remaining > 0) / remaining.clip(1))[:, None]
+    squares = residuals.square().sum(dim=0) - add_up(gone.square(), folds, n_folds)
+    squares -= add_up(sums * shifts, cells // n_classes, n_folds)
+    if bool((squares < 1e6 * floor).any()):
+        return None
+    items, precision = X[put(plan.blocks)].mean(dim=1), (weights / squares)[put(plan.item_folds)]
+    scaled = items * precision
+    distances = (scaled * items).sum(dim=1, keepdim=True) - 2 * scaled @ means.T
+    distances += precision @ means.square().T
+    wanted = plan.item_folds[:, None] * n_classes + np.arange(n_classes)
+    item, c = np.nonzero(np.isin(wanted, cells))
+    moved = shifts[put(cells.searchsorted(wanted[item, c]))]
+    item, c = put(item), put(c)
+    distances[item, c] = ((items[item] - means[c] + moved).square() * precision[item]).sum(dim=1)
+    return distances.cpu().numpy()
