@@ -1,0 +1,81 @@
+"""The tables that come with a run: its events and its confounds."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neurodecode._checks import as_numbers
+from neurodecode._labels import folded, spelling
+from neurodecode._typing import Array
+from neurodecode.io._cells import find_column, is_value, read_cells
+
+
+@dataclass(frozen=True)
+class Events:
+    """A run's events in file order, including those that have no label."""
+
+    table: pd.DataFrame
+    labels: Array
+    labelled: Array
+    onsets: Array
+    durations: Array  # NaN where the file gives none
+    names: list[str]  # for messages
+
+
+def read_events(source: Any, label: str, run: int) -> Events:
+    """Read a BIDS events file or a data frame like one."""
+    if isinstance(source, pd.DataFrame):
+        owner, table = f"The events table of run {run}", source.reset_index(drop=True)
+        names = list(table.columns)
+        places = [f"row {row} of the events of run {run}" for row in range(len(table))]
+    else:
+        cells = read_cells(source)
+        owner, names = str(cells.path), cells.pop_header()
+        places = [cells.place(row) for row in range(len(cells.lines))]
+    onset = find_column(names, "onset", owner, "Name the column of seconds 'onset'.")
+    words = find_column(names, label, owner, "Name the column of words or classes with label=.")
+    duration = next((k for k, name in enumerate(names) if folded(name) == "duration"), None)
+    if not isinstance(source, pd.DataFrame):
+        columns = {k: cells.typed(k, names[k], share=1) for k in range(len(names)) if k != words}
+        columns |= {onset: cells.numbers(onset, "onset"), words: cells.text[:, words]}
+        table = pd.DataFrame(dict(sorted(columns.items()))).set_axis(names, axis="columns")
+    labels = table.iloc[:, words].to_numpy(dtype=object)
+    labelled = np.array([not pd.isna(x) and folded(x) not in ("", "n/a") for x in labels], bool)
+    onsets = as_numbers(table.iloc[:, onset], f"{owner}: onset").astype(np.float64)
+    if (untimed := np.flatnonzero(labelled & ~np.isfinite(onsets))).size:
+        raise ValueError(f"There is no onset on {places[untimed[0]]}. Add it or drop the event.")
+    if not labelled.any():
+        raise ValueError(f"{owner} has no event with a {label!r}. Choose another label=.")
+    durations = np.full(len(table), np.nan)
+    if duration is not None:
+        durations = pd.to_numeric(table.iloc[:, duration], errors="coerce").to_numpy(np.float64)
+    described = [
+        f"The event {spelling(word)!r} at {time:g} s ({place})"
+        for word, time, place in zip(labels, onsets, places, strict=True)
+    ]
+    return Events(table, labels, labelled, onsets, durations, described)
+
+
+def read_confounds(source: Any, columns: Sequence[str] | None) -> Any:
+    """Return volumes x confounds from a file with or without a header, a frame or an array."""
+    if isinstance(source, str | os.PathLike):
+        cells = read_cells(source)
+        first = cells.text[0].tolist()
+        names: list[Any] = list(range(len(first)))
+        if not all(map(is_value, first)) or first == [str(name) for name in names]:
+            names = cells.pop_header()
+        chosen = _chosen(names, columns, cells.path)
+        return np.column_stack([cells.numbers(k, names[k]) for k in chosen])
+    frame = pd.DataFrame(source)
+    return frame.iloc[:, _chosen(list(frame.columns), columns, "The table of confounds")]
+
+
+def _chosen(names: list[Any], columns: Sequence[str] | None, owner: Any) -> list[int]:
+    if columns is None:
+        return [k for k, name in enumerate(names) if name != ""]
+    columns = [columns] if isinstance(columns, str) else columns
+    return [find_column(names, name, owner, "Choose confounds among them.") for name in columns]

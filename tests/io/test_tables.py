@@ -1,0 +1,139 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from neurodecode.io import read_table, split_by_rating
+
+CLEAN = "word,rating,count,english\ncane,4.85,12,dog\nnull,1.125,7,NA\nlibertà,2.5,30,free will\n"
+TABLE = pd.DataFrame(
+    {"rating": [4.85, 1.125, 2.5], "count": [12, 7, 30], "english": ["dog", "NA", "free will"]},
+    index=pd.Index(["cane", "null", "libertà"], name="word"),
+)
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, saved_as="utf-8", **options):
+        (tmp_path / "table.csv").write_bytes(text.encode(saved_as))
+        return read_table(tmp_path / "table.csv", **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        EUROPEAN,
+        "sep=;\n" + EUROPEAN,
+        "Ratings, second wave\n\n" + EUROPEAN,
+        "Ratings,,,\nExported,today,,\n,,,\n" + CLEAN + ",,,\n",
+        "# saved by a script, at noon, on Monday, in May\n" + CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("4.85", '"4,85"').replace("1.125", '"1,125"').replace("2.5", '"2,5"'),
+        CLEAN.replace("null", "word,rating,count,english\nnull"),
+        TABLE.reset_index().to_csv(),
+        TABLE.reset_index()[["rating", "word", "count", "english"]].to_csv(index=False),
+    ],
+)
+def test_tables_as_people_save_them(read, text):
+    assert_frame_equal(read(text), TABLE)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        (CLEAN + "cane ,1,1,hound\n", "'cane' more than once"),
+        (CLEAN + "gatto,1,5,3,cat\n", "Line 5 .* 5 cells"),
+        (CLEAN + "gatto,3,cat\n", "Line 5 .* 3 cells"),
+        (CLEAN + "gatto,4..5,3,cat\n", r"'rating' .* line 5 .* '4\.\.5'"),
+        (CLEAN + ",1,3,cat\n", "missing on line 5"),
+        (CLEAN.replace("dog", '"dog'), "quotation mark"),
+        ("word;n\na;1,200\nb;35\n", "'1,200' on line 2 .* thousands"),
+        ("word;x;n\na;0,5;1.200\n", r"'1\.200' on line 2 .* thousands"),
+        ("0.5,0.25\n0.1,0.2\n", "labels="),
+    ],
+)
+def test_doubtful_tables_are_refused_with_the_place(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_options_settle_what_is_ambiguous(read):
+    assert read("word;n\na;1,200\n", decimal=",").n["a"] == 1.2
+    assert read("word;n\na;1,200\n", decimal=".").n["a"] == 1200
+    assert read("cane,dog\ngatto,cat\n", header=False)[0]["cane"] == "dog"
+    assert_frame_equal(
+        read(CLEAN, label="English", columns=["COUNT"]), TABLE.set_index("english")[["count"]]
+    )
+    for encoding in "cp1252", "utf-16":
+        with pytest.raises(ValueError, match="encoding="):
+            read(CLEAN, encoding)
+        assert_frame_equal(read(CLEAN, encoding, encoding=encoding), TABLE)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "null,0.5,1,2\nNone,1,,3\n",
+        ",0,1,2\nnull,0.5,1,2\nNone,1,n/a,3\n",
+        '"V1" "V2" "V3"\n"null" 0.5 1 2\n"None" 1 NA 3\n',
+        "word a b c\nnull  0,5 1 2\nNone  1 NaN 3\n",
+    ],
+)
+def test_no_row_is_lost_to_the_header(read, text):
+    frame = read(text)
+    assert list(frame.index) == ["null", "None"]
+    np.testing.assert_array_equal(frame, [[0.5, 1, 2], [1, np.nan, 3]])
+
+
+def test_a_first_row_of_numbers_and_text_is_data(read):
+    frame = read('"rating" "kind"\n"dog" 4.5 "noun"\n"run" 3 "verb"\n')
+    assert frame.to_dict("list") == {"rating": [4.5, 3], "kind": ["noun", "verb"]}
+
+
+def test_a_title_as_wide_as_the_table(read):
+    frame = read("Ratings, second wave\nExported,today\n\nword,rating\ndog,4.5\nlaw,2\n")
+    assert frame.to_dict() == {"rating": {"dog": 4.5, "law": 2}}
+
+
+def test_a_list_of_words(read):
+    assert list(read("nan\ntrue\nice cream\nNA\n").index) == ["nan", "true", "ice cream", "NA"]
+
+
+def test_excel(tmp_path):
+    path = tmp_path / "book.xlsx"
+    with pd.ExcelWriter(path) as book:
+        TABLE.to_excel(book, sheet_name="ratings", startrow=2, startcol=1)
+        book.sheets["ratings"]["A1"] = "A title"
+    assert_frame_equal(read_table(path), TABLE)
+    with pd.ExcelWriter(path, mode="a") as book:
+        TABLE[:1].to_excel(book, sheet_name="pilot")
+    with pytest.raises(ValueError, match="'ratings', 'pilot'"):
+        read_table(path)
+    assert_frame_equal(read_table(path, sheet="pilot"), TABLE[:1])
+
+
+def test_real_norms(data_dir, expected):
+    folder = data_dir / "concepts180"
+    norms = read_table(folder / "Concreteness_ratings_Brysbaert_et_al_BRM.txt")
+    assert norms.shape == (39_954, 8)
+    assert "null" in norms.index
+    words = read_table(folder / "stimuli_180concepts.txt").index
+    for name, half in split_by_rating(norms["Conc.M"], words, threshold=3.5).items():
+        assert len(half) == expected["concepts180"][name]["n_words"]
+
+
+def test_split_is_at_the_median_of_the_given_words():
+    ratings = pd.Series({"a": 1, "b": 2, "c": 3, "d": 4, "e": 5, "f": 6})
+    with pytest.warns(UserWarning, match="'z'"):
+        halves = split_by_rating(ratings, ["D", "a", "c", "b", "a", "z"])
+    assert halves == {"abstract": ["a", "b"], "concrete": ["D", "c"]}
