@@ -1,0 +1,145 @@
+"""One pass over a file of word vectors, parsing only the wanted ones."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import itertools
+import lzma
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from neurodecode._typing import Array
+from neurodecode.models._spelling import loose, loose_bytes
+
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_BLOCK = 2**20  # bytes; also the longest line or record
+
+Entries = list[tuple[str, Array]]
+
+
+@contextlib.contextmanager
+def open_bytes(file: Path) -> Iterator[IO[bytes]]:
+    """Open a file that its suffix may mark as compressed."""
+    if file.suffix.lower() == ".zip":
+        raise ValueError(f"{file} is an archive. Unzip it; .gz, .bz2 and .xz are read as they are.")
+    opener = _OPENERS.get(file.suffix.lower())
+    with opener(file) if opener else file.open("rb", buffering=_BLOCK) as stream:
+        try:
+            yield stream
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            raise OSError(f"{file} is damaged or cut short ({error}). Copy it again.") from None
+
+
+def is_pickle(file: Path) -> bool:
+    """Tell whether a file starts as a binary pickle does, which no text can."""
+    with open_bytes(file) as stream:
+        return stream.read(1) == b"\x80"
+
+
+def scan(file: Path, keys: set[str]) -> Entries:
+    """Return each token whose loose spelling is among `keys`, with its vector."""
+    with open_bytes(file) as stream:
+        head = stream.read(_BLOCK).removeprefix(b"\xef\xbb\xbf")
+        header = re.match(rb"\s*(\d{1,12})[ \t]+(\d{1,5})[ \t\r]*\n", head)
+        body = head[header.end() :] if header else head
+        sample = [line for line in body.split(b"\n", 20)[:20] if line.strip()]
+        sample = sample[:-1] if len(head) > _BLOCK // 2 and len(sample) > 1 else sample
+        sizes = [_trailing_numbers(line) for line in sample]
+        size = int(header[2]) if header else max(sizes, key=sizes.count, default=0)
+        if size and sizes and (max(sizes) >= size or min(sizes) > 1):
+            lines = itertools.chain(io.BytesIO(body + stream.readline(_BLOCK)), stream)
+            entries, count = _scan_text(lines, size, keys, file, first=2 if header else 1)
+        elif header and size:
+            entries, count = _scan_binary(body, stream, size, keys, file)
+        else:
+            raise ValueError(
+                f"{file} is not a word2vec or GloVe file, whose lines hold a word and its numbers "
+                "with spaces between. For a table use WordVectors(nd.io.read_table(path))."
+            )
+    if header and count != int(header[1]):
+        raise ValueError(
+            f"The first line of {file} announces {int(header[1]):,} vectors, but it holds "
+            f"{count:,}. Copy the file again, or correct that line if you shortened it."
+        )
+    return entries
+
+
+def _trailing_numbers(line: bytes) -> int:
+    fields = line.split()[:0:-1]
+    for count, field in enumerate(fields):
+        try:
+            float(field)
+        except ValueError:
+            return count
+    return len(fields)
+
+
+def _scan_text(
+    lines: Iterator[bytes], size: int, keys: set[str], file: Path, first: int
+) -> tuple[Entries, int]:
+    # A token may hold spaces, so a line is a candidate if its first field starts a wanted token.
+    starts = {key.encode().partition(b"_")[0] for key in keys}
+    entries, count, last = [], 0, (0, b"")
+    for number, line in enumerate(lines, first):
+        if not (fields := line.split(None, 1)):
+            continue
+        count, last = count + 1, (number, line)
+        if loose_bytes(fields[0]).partition(b"_")[0] in starts:
+            token, vector = _parse_line(line, size, number, file)
+            if loose(token) in keys:
+                entries.append((token, vector))
+    _parse_line(last[1], size, last[0], file)  # a file that was cut short ends in half a line
+    return entries, count
+
+
+def _parse_line(line: bytes, size: int, number: int, file: Path) -> tuple[str, Array]:
+    token, *values = line.rsplit(None, size)
+    with contextlib.suppress(ValueError):
+        if len(values) == size and not re.search(rb"\s-?\d\.\d\d+$", token):
+            return token.decode(errors="replace"), np.array([float(value) for value in values])
+    start = line[:30].decode(errors="replace")
+    raise ValueError(
+        f"Line {number:,} of {file}, which starts with {start!r}, does not hold a word and {size} "
+        "numbers. Repair that line or copy the file again."
+    )
+
+
+def _scan_binary(
+    block: bytes, stream: IO[bytes], size: int, keys: set[str], file: Path
+) -> tuple[Entries, int]:
+    n_bytes, wanted = 4 * size, {key.encode() for key in keys}
+    # The last alternative swallows the block's unfinished record, which gives an empty token.
+    record = re.compile(rb"([^ ]*+ ).{%d}|.+" % n_bytes, re.DOTALL)
+    entries, count = [], 0
+    while True:
+        tokens = record.findall(block)
+        if tokens and not tokens[-1]:
+            tokens.pop()
+        joined = b"".join(tokens)
+        names = joined.replace(b"\n", b"").split(b" ")
+        forms = b" ".join(names).lower().replace(b"-", b"_").split(b" ")
+        if not joined.isascii():
+            forms = [form if form.isascii() else loose_bytes(form) for form in forms]
+        if not wanted.isdisjoint(forms):
+            ends = itertools.accumulate(len(token) + n_bytes for token in tokens)
+            for name, form, end in zip(names, forms, ends, strict=False):
+                if form in wanted:
+                    vector = np.frombuffer(block[end - n_bytes : end], "<f4")
+                    entries.append((name.decode(errors="replace"), vector))
+        count += len(tokens)
+        rest = block[len(joined) + n_bytes * len(tokens) :]
+        if len(rest) > _BLOCK or not (more := stream.read(_BLOCK)):
+            break
+        block = rest + more
+    if rest.strip():
+        raise ValueError(
+            f"{file} breaks off after {count:,} binary vectors of {size} numbers: it is cut short "
+            "or not in word2vec's format. Copy it again."
+        )
+    return entries, count
