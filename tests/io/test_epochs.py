@@ -2,6 +2,7 @@ import mne
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 from numpy.testing import assert_allclose, assert_array_equal
 
 from neurodecode.io import read_epochs
@@ -42,6 +43,25 @@ def test_metadata_labels_from_a_file(epochs, tmp_path):
         read_epochs(path, label="stimulus")
     with pytest.raises(ValueError, match="picks="):
         read_epochs(path, picks="grad")
+
+
+def test_fieldtrip_codes_are_not_rounded_and_times_must_agree(tmp_path, rng):
+    data, times = rng.normal(size=(3, 2, 4)), np.tile(np.arange(4) / 100, (3, 1, 1))
+
+    def read():
+        cells = np.empty((2, 3), dtype=object)
+        for k in range(3):
+            cells[0, k], cells[1, k] = data[k], times[k]
+        structure = {"trial": cells[0], "time": cells[1], "fsample": 100.0}
+        structure |= {"label": np.array(["a", "b"], object), "trialinfo": np.c_[[0.5, 0.25, 0.5]]}
+        scipy.io.savemat(tmp_path / "ft.mat", {"cleaned": structure})
+        return read_epochs(tmp_path / "ft.mat", picks="misc")
+
+    assert list(read().labels) == ["0.5", "0.25", "0.5"]
+    assert_array_equal(read().data, data)
+    times[1] += 0.1
+    with pytest.raises(ValueError, match="differ in their times"):
+        read()
 
 
 def test_real_files(data_dir):

@@ -57,6 +57,7 @@ def test_tables_as_people_save_them(read, text):
         (CLEAN + "gatto,4..5,3,cat\n", r"'rating' .* line 5 .* '4\.\.5'"),
         (CLEAN + ",1,3,cat\n", "missing on line 5"),
         (CLEAN.replace("dog", '"dog'), "quotation mark"),
+        (CLEAN.replace(",", "\t").replace("NA", '"NA'), "quotation mark"),
         ("word;n\na;1,200\nb;35\n", "'1,200' on line 2 .* thousands"),
         ("word;x;n\na;0,5;1.200\n", r"'1\.200' on line 2 .* thousands"),
         ("0.5,0.25\n0.1,0.2\n", "labels="),

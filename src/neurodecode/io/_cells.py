@@ -209,7 +209,7 @@ def _text_rows(file: Path, encoding: str) -> Iterator[Row]:
     reader = _split(lines, separator, strict=separator != "\t")
     try:
         for cells in reader:
-            if any("\n" in cell and cell.count(separator) > len(cells) for cell in cells):
+            if any("\n" in cell and cell.count(separator) >= len(cells) - 1 for cell in cells):
                 raise csv.Error("a quoted cell swallows whole rows")
             yield reader.line_num, cells
     except csv.Error as error:
