@@ -190,7 +190,8 @@ def _run(
         _context.n_jobs, _context.stops = outer
 
 
-def _allowed_cores() -> int:
+def allowed_cores() -> int:
+    """Return the cores that this process may use."""
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     cores = joblib.cpu_count()  # honours affinity and cgroups
     return min(cores, int(limit)) if limit.isdigit() and int(limit) > 0 else cores
@@ -203,7 +204,7 @@ def _dispatch(job: _Job[T], chunks: Sequence[Any], n_jobs: int | None) -> Genera
     if n_jobs is None:
         # joblib tells a worker process its share of the cores, but not a worker thread.
         in_thread = threading.current_thread() is not threading.main_thread()
-        n_jobs = 1 if backend.nesting_level and in_thread else _allowed_cores()
+        n_jobs = 1 if backend.nesting_level and in_thread else allowed_cores()
     if n_jobs == 1 or type(backend) is ThreadingBackend:
         yield from _on_threads(
             job, chunks, n_jobs if n_jobs > 0 else joblib.effective_n_jobs(n_jobs)

@@ -106,7 +106,7 @@ class Similarity:
             What the distances measure, such as "correlation" or "euclidean".
         """
         metric = _metric_name(metric)
-        values, words = _labelled_square(_expand(rdm) if np.ndim(rdm) == 1 else rdm, labels)
+        values, words = _labelled_square(square_form(rdm) if np.ndim(rdm) == 1 else rdm, labels)
         slack = _TOLERANCE * _check_entries(values, words)
         if (np.abs(values.diagonal()) > slack).any():
             raise ValueError(
@@ -142,7 +142,8 @@ def _metric_name(metric: Any) -> str:
     return metric.strip().lower()
 
 
-def _expand(condensed: Any) -> Array:
+def square_form(condensed: Any) -> Array:
+    """Return the symmetric matrix of a vector over pairs, with 0 on the diagonal."""
     from scipy.spatial.distance import squareform
 
     n_words = (1 + math.isqrt(1 + 8 * len(condensed))) // 2

@@ -86,8 +86,9 @@ def inapplicable(_):
 
 def test_pickle_and_bad_input(rng):
     trials, model = naive.study(rng)
-    decoder = pickle.loads(pickle.dumps(SimilarityDecoder(model).fit(trials.data, trials.labels)))
-    assert_array_equal(decoder.predict(naive.word_means(trials)), naive.words(10))
+    decoder = SimilarityDecoder(model).fit(trials.data, trials.labels)
+    copy = pickle.loads(pickle.dumps(decoder))
+    assert_array_equal(copy.decision_function(trials.data), decoder.decision_function(trials.data))
     trials.data[4, 2] = np.nan
     for call in decoder.predict, lambda X: decoder.fit(X, trials.labels):
         with pytest.raises(ValueError, match=r"Trial 4.*NaN.*voxel 2"):

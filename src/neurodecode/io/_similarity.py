@@ -10,7 +10,7 @@ import pandas as pd
 from neurodecode._checks import as_numbers, check_choice
 from neurodecode._labels import as_labels, check_distinct, match, quote
 from neurodecode._optional import require
-from neurodecode._similarity import Similarity, _expand, check_word_count
+from neurodecode._similarity import Similarity, check_word_count, square_form
 from neurodecode._typing import Array, PathLike
 from neurodecode.io._cells import Cells, is_value, read_cells
 from neurodecode.io._files import existing_file, read_mat, reading
@@ -86,7 +86,7 @@ def _to_similarity(matrix: Any, labels: Any, kind: str | None, metric: str | Non
             f"{as_distances} with their metric; if not, kind='similarity'."
         )
     if values.ndim == 1:
-        matrix = values = _expand(values)
+        matrix = values = square_form(values)
     if values.ndim == 2 and not values.diagonal().any():  # a diagonal that was never filled in
         check_word_count(len(values))
         matrix = matrix + np.where(np.eye(len(values), values.shape[1]), np.nan, 0.0)

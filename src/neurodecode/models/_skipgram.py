@@ -12,7 +12,7 @@ import joblib
 import numpy as np
 
 from neurodecode._checks import check_count
-from neurodecode._chunks import _allowed_cores
+from neurodecode._chunks import allowed_cores
 from neurodecode._optional import require
 from neurodecode._typing import PathLike, RandomState
 from neurodecode.models._vector_files import open_bytes
@@ -89,7 +89,7 @@ def train_skipgram(
     """
     models = require("gensim.models", "train_skipgram")
     sentences = _Sentences(Path(corpus).expanduser(), lowercase)
-    workers = _allowed_cores() if n_jobs is None else check_count(n_jobs, "n_jobs", -1024)
+    workers = allowed_cores() if n_jobs is None else check_count(n_jobs, "n_jobs", -1024)
     model = models.Word2Vec(
         sg=1,
         vector_size=check_count(n_dimensions, "n_dimensions"),

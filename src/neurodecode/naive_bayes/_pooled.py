@@ -42,6 +42,10 @@ class PooledGaussianNB(ScoringClassifier):
         The within-class sum of squares over (trials - classes).
     """
 
+    class_count_: Array
+    theta_: Array
+    _squares: Array
+
     def __init__(
         self,
         *,

@@ -99,7 +99,7 @@ class WhitenedGaussianNB(ScoringClassifier):
 
 def _grid(values: Any, axis: str) -> list[float]:
     grid = [values] if isinstance(values, numbers.Real | str) else list(values)
-    if not grid or not all(isinstance(v, numbers.Real) and 0 < v <= 1 for v in grid):
+    if not grid or not all(isinstance(v, numbers.Real) and 0 < float(v) <= 1 for v in grid):
         raise ValueError(f"{axis}_shrinkage must lie in (0, 1], got {values!r}.")
     return sorted(map(float, grid), reverse=True)
 
@@ -212,7 +212,7 @@ def _fit(
 
 
 def _search(
-    data: _Standardized, rule: Rule, grids: tuple[list[float], list[float]], n_jobs: int | None
+    data: _Standardized, rule: Rule, grids: tuple[list[float], ...], n_jobs: int | None
 ) -> tuple[float, float]:
     """Choose both shrinkages on consecutive, stratified folds; a tie goes to more shrinkage."""
     grids = tuple(g if n > 1 else g[:1] for g, n in zip(grids, data.centre.shape, strict=True))
@@ -246,13 +246,13 @@ def _merit(leads: Array, weights: Array) -> Array:
 
 
 def _held_out_leads(
-    test: Array, data: _Standardized, rule: Rule, grids: tuple[list[float], list[float]]
+    test: Array, data: _Standardized, rule: Rule, grids: tuple[list[float], ...]
 ) -> Array:
     """Return test trials x candidates: how far the true class's score leads every other's."""
     train = np.delete(np.arange(len(data.labels)), test)
     n_noise = min(len(train), max(64, _SEARCH_VALUES // data.centre.size))
     noise_rows = train[np.arange(n_noise) * len(train) // n_noise]
-    models = list(_fit(data, rule, train, noise_rows, *grids))
+    models = list(_fit(data, rule, train, noise_rows, grids[0], grids[1]))
     coef = np.stack([model.coef for model in models]).reshape(-1, data.centre.size)
     scores = np.vstack(
         [data.read(rows).reshape(len(rows), -1) @ coef.T for rows in data.batches(test)]

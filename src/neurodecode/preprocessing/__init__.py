@@ -1,6 +1,15 @@
 """Cleaning of runs, stability of voxels, and neighbourhoods."""
 
 from neurodecode.preprocessing._cleaning import average_windows, clean_run
+from neurodecode.preprocessing._neighbourhoods import Neighbourhoods
+from neurodecode.preprocessing._score_map import ScoreMap
 from neurodecode.preprocessing._stability import StabilitySelector, stability
 
-__all__ = ["StabilitySelector", "average_windows", "clean_run", "stability"]
+__all__ = [
+    "Neighbourhoods",
+    "ScoreMap",
+    "StabilitySelector",
+    "average_windows",
+    "clean_run",
+    "stability",
+]

@@ -1,15 +1,30 @@
 """Decoding and comparison by representational similarity (Anderson et al. 2017)."""
 
+from neurodecode.rsa._compare import Comparison, NoiseCeiling, compare, noise_ceiling
 from neurodecode.rsa._decode_pairs import PairDecoding, decode_pairs
+from neurodecode.rsa._decode_study import decode_study
 from neurodecode.rsa._decoder import LeavePairOut, SimilarityDecoder, pair_scorer
+from neurodecode.rsa._encode_pairs import encode_pairs
+from neurodecode.rsa._searchlight import decode_over_time, searchlight
 from neurodecode.rsa._similarities import group_similarity, similarity
+from neurodecode.rsa._study import ModelComparison, Study
 
 __all__ = [
+    "Comparison",
     "LeavePairOut",
+    "ModelComparison",
+    "NoiseCeiling",
     "PairDecoding",
     "SimilarityDecoder",
+    "Study",
+    "compare",
+    "decode_over_time",
     "decode_pairs",
+    "decode_study",
+    "encode_pairs",
     "group_similarity",
+    "noise_ceiling",
     "pair_scorer",
+    "searchlight",
     "similarity",
 ]

@@ -131,13 +131,10 @@ def _profiles(model: Source, candidates: Array, words: Array) -> Array:
     rows, columns = model.positions(candidates), model.positions(words)
     if isinstance(model.content, Similarity):
         return model.content.values[np.ix_(rows, columns)]
-    vectors = group_means(
-        model.content.data.reshape(len(model.codes), -1), model.codes, len(model.words)
-    )
-    vectors = vectors[:, ~np.isnan(vectors).all(axis=0)]
     used = np.union1d(rows, columns)
-    check_patterns(vectors[used], model.words[used], "correlation", model.name)
-    return cross_similarity(vectors[rows], vectors[columns], "correlation")
+    vectors = model.patterns(model.words[used], "correlation")[0]
+    left, right = (vectors[used.searchsorted(positions)] for positions in (rows, columns))
+    return cross_similarity(left, right, "correlation")
 
 
 def _standardized(rows: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import as_numbers, check_choice, warn
+from neurodecode._checks import as_numbers, check_choice, check_memory, warn
 from neurodecode._labels import (
     as_labels,
     canonical_order,
@@ -21,7 +21,9 @@ from neurodecode._responses import Responses
 from neurodecode._similarity import Similarity, check_word_count
 from neurodecode._trials import Trials
 from neurodecode._typing import Array
-from neurodecode.rsa._metrics import METRICS, similarity_matrix
+from neurodecode.preprocessing._averaging import group_means
+from neurodecode.rsa._crossnobis import crossnobis, run_codes
+from neurodecode.rsa._metrics import METRICS, check_patterns, similarity_matrix, usable_features
 
 Model: TypeAlias = pd.DataFrame | Similarity
 Brain: TypeAlias = Trials | Model
@@ -83,6 +85,25 @@ class Source:
         runs = None if trials.runs is None else trials.runs[rows]
         return Responses.on_common_scale(trials, rows), codes[rows], runs
 
+    def patterns(
+        self, words: Array, metric: str, features: Array | None = None
+    ) -> tuple[Array, int]:
+        """Return words x features means, of all usable features or of the given ones.
+
+        Also return the number of features left out.
+        """
+        responses, codes, _ = self.trials_of(words, "This analysis")
+        parts, name = [], self.name if features is None else f"the selected voxels of {self.name}"
+        for tile in responses.tiles() if features is None else [features]:
+            block = responses.read(tile)
+            usable = usable_features(responses, block, tile, self.keep_flat)
+            parts.append(group_means(block, codes, len(words)).compress(usable, axis=1))
+        patterns = np.hstack(parts)
+        if not patterns.size:
+            raise ValueError(f"Every feature of {name} is flat or NaN throughout.")
+        check_patterns(patterns, words, metric, name)
+        return patterns, responses.n_features - patterns.shape[1]
+
     def metric(self, requested: str) -> str:
         """Return the metric of this source's similarities; a ready matrix has its own."""
         return self.content.metric if isinstance(self.content, Similarity) else requested
@@ -93,8 +114,18 @@ class Source:
         if isinstance(self.content, Similarity):
             positions = self.positions(words)
             return self.content.values[np.ix_(positions, positions)], 0
-        check_choice(metric, "metric", METRICS)
-        responses, codes, _ = self.trials_of(words, "A similarity")
+        check_choice(metric, "metric", (*METRICS, "crossnobis"))
+        responses, codes, runs = self.trials_of(words, "A similarity")
+        if metric == "crossnobis":
+            folds, every = run_codes(codes, runs, words), slice(0, responses.n_features)
+            check_memory(56 * len(codes) * every.stop, "Crossnobis", "Use fewer voxels.")
+            block = responses.read(every)
+            block = block.compress(responses.usable(block, every), axis=1)
+            values, n_used = crossnobis(block, codes, folds)
+            if not n_used:
+                raise ValueError(f"No feature of {self.name} varies between repetitions of a word.")
+            check_patterns(group_means(block, codes, len(words)), words, metric, self.name)
+            return values, every.stop - n_used
         return similarity_matrix(
             responses, codes, words, metric, self.name, self.keep_flat, **runner
         )
@@ -140,13 +171,13 @@ def _is_similarity_matrix(frame: pd.DataFrame, values: Array) -> bool:
     )
 
 
-def as_models(models: Any) -> list[Source]:
+def as_models(models: Any, name: str = "model") -> list[Source]:
     """Check one model, or a list of models to be fused."""
     if not isinstance(models, list | tuple):
-        return [Source.create(models, "the model")]
+        return [Source.create(models, f"the {name}")]
     if not models:
         raise ValueError("The list of models is empty.")
-    return [Source.create(model, f"model {k + 1}") for k, model in enumerate(models)]
+    return [Source.create(model, f"{name} {k + 1}") for k, model in enumerate(models)]
 
 
 def shared_words(

@@ -76,12 +76,21 @@ def _check_ranges(
         )
 
 
+def usable_features(
+    responses: Responses, block: Array, features: slice | Array, keep_flat: bool
+) -> Array:
+    """Mark the features to use; a model keeps its flat ones, as part of each word's vector."""
+    if keep_flat:
+        return np.logical_not(np.isnan(block).all(axis=0))
+    return responses.usable(block, features)
+
+
 def _tile_moments(
     features: slice, responses: Responses, codes: Array, metric: str, keep_flat: bool
 ) -> tuple[Array, Array] | None:
     """Return a tile's dot products, and for each word its width, mean, minimum and maximum."""
     block = responses.read(features)
-    usable = ~np.isnan(block).all(axis=0) if keep_flat else responses.usable(block, features)
+    usable = usable_features(responses, block, features, keep_flat)
     if not usable.any():
         return None
     patterns = group_means(block if usable.all() else block[:, usable], codes, codes.max() + 1)
@@ -140,10 +149,15 @@ class GroupMean:
                 f"and {metric!r}."
             )
         self.metrics.append(metric)
-        self._total = self._total + (fisher_z(values) if metric in ANGULAR else values)
+        self._total = self._total + self._term(values)
 
-    def result(self) -> Array:
-        mean = self._total / len(self.metrics)
+    def _term(self, values: Array) -> Array:
+        return fisher_z(values) if self.metrics[0] in ANGULAR else values
+
+    def result(self, without: Array | None = None) -> Array:
+        """Return the mean, if need be without one of the matrices that were added."""
+        total = self._total if without is None else self._total - self._term(without)
+        mean = total / (len(self.metrics) - (without is not None))
         return np.tanh(mean) if self.metrics[0] in ANGULAR else mean
 
 

@@ -8,13 +8,11 @@ from neurodecode._checks import check_choice, check_count, check_memory
 from neurodecode._chunks import run_chunks, spans
 from neurodecode._similarity import check_word_count
 from neurodecode._typing import Array
-from neurodecode.preprocessing._averaging import group_means
 from neurodecode.preprocessing._leave_two_out import PairSelection, check_voxel_count
 from neurodecode.preprocessing._stability import RunDesign, stabilities, top_k
 from neurodecode.rsa._inputs import Source
 from neurodecode.rsa._metrics import (
     METRICS,
-    check_patterns,
     cross_similarity,
     from_products,
     shift,
@@ -39,25 +37,19 @@ def brain_rows(
     check_choice(metric, "With n_voxels, metric", METRICS)
     responses, codes, runs = brain.trials_of(words, "n_voxels")
     design = RunDesign.create(codes, runs)
-
-    def patterns_of(voxels: Array) -> Array:
-        patterns = group_means(responses.read(voxels), codes, len(words))
-        check_patterns(patterns, words, metric, f"the selected voxels of {brain.name}")
-        return patterns
-
     if selection == "all":
         scores = stabilities(responses, design, **runner)
         usable = np.flatnonzero(~np.isnan(scores))
         check_voxel_count(k, len(usable), len(scores))
-        patterns = patterns_of(usable[top_k(scores[usable], k)])
+        patterns = brain.patterns(words, metric, usable[top_k(scores[usable], k)])[0]
         return cross_similarity(patterns, patterns, metric)[:, None], len(scores) - len(usable)
 
     job = "selecting voxels for each pair"
     check_word_count(len(words), MAX_WORDS_WITH_SELECTION, job)
     check_memory(20 * len(words) ** 3, f"With {len(words)} words, {job}", "Use selection='all'.")
     chosen = PairSelection.create(responses, design, k, **runner)
-    patterns = shift(patterns_of(np.append(chosen.always, chosen.contested)), metric)
-    return _all_rows(chosen, patterns, metric, **runner), chosen.n_unusable
+    patterns = brain.patterns(words, metric, np.append(chosen.always, chosen.contested))[0]
+    return _all_rows(chosen, shift(patterns, metric), metric, **runner), chosen.n_unusable
 
 
 def _all_rows(chosen: PairSelection, patterns: Array, metric: str, **runner: Any) -> Array:

@@ -1,0 +1,276 @@
+"""Naive Bayes at each place or time, from the scores of single features.
+
+Log scores add over features. So a neighbourhood's is a sum of its voxels', and a time's a sum over
+sensors. Each function here returns what some test items add to a map of balanced accuracies.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from neurodecode._chunks import run_chunks, spans
+from neurodecode._device import batch_size, torch_on
+from neurodecode._jit import kernel, summing_kernel
+from neurodecode._responses import Responses
+from neurodecode._typing import Array
+from neurodecode.naive_bayes._folds import Plan
+from neurodecode.naive_bayes._kernels import TILE, Moments, average, refit, winners, workspace
+from neurodecode.naive_bayes._rule import Offsets, Rule
+from neurodecode.naive_bayes._sweep import all_moments
+
+
+class Fitted(NamedTuple):
+    """One participant under one plan, with the moments of every feature."""
+
+    responses: Responses
+    plan: Plan
+    offsets: Offsets
+    moments: Moments
+
+    @classmethod
+    def create(cls, responses: Responses, plan: Plan, rule: Rule, n_jobs: int | None) -> Self:
+        means, squares, sizes = all_moments(responses, plan.labels, plan.counts.shape[1], n_jobs)
+        moments = Moments.create(means, squares, sizes, rule.weights)
+        return cls(responses, plan, rule.offsets(plan.counts), moments)
+
+    def item_spans(self, most: int) -> list[slice]:
+        """Cut the test items into spans of at most `most`: parts of a fold, or whole folds."""
+        chunks: list[slice] = []
+        for first, end in zip(self.plan.block_starts, self.plan.block_starts[1:], strict=False):
+            if chunks and end - chunks[-1].start <= most:
+                chunks[-1] = slice(chunks[-1].start, int(end))
+            else:
+                chunks += [
+                    slice(int(first + s.start), int(first + s.stop))
+                    for s in spans(end - first, most)
+                ]
+        return chunks
+
+    def add_scores(self, features: slice, items: slice, out: Array) -> None:
+        """Add features' scores to items x classes x columns; they wrap around the columns."""
+        X, start = self.responses.window(features)
+        moments = self.moments.part(features)
+        _add_scores(X, start, self.plan, self.offsets, moments, items.start, out)
+
+    def log_priors(self, items: slice) -> Array:
+        """Return items x classes log priors."""
+        return self.offsets.log_prior[self.plan.item_folds[items]]
+
+
+@kernel
+def _add_scores(
+    X: Array, start: int, plan: Plan, offsets: Offsets, moments: Moments, first: int, out: Array
+) -> None:
+    work, (n_items, n_classes, period) = workspace(moments), out.shape
+    used, fold, fitted = np.empty(period), 0, -1
+    for item in range(n_items):
+        while plan.block_starts[fold + 1] <= first + item:
+            fold += 1
+        if fold != fitted:
+            refit(X, start, plan, fold, moments, work)
+            fitted, used[:] = fold, 0.0
+            for column in range(0, len(work.item), period):
+                precision, weights = work.precision[column:], moments.weights[column:]
+                for v in range(period):
+                    used[v] += weights[v] if precision[v] > 0 else 0.0
+                    precision[v] *= offsets.half_dof[fold]
+        average(X, start, plan.blocks[first + item], work.item)
+        for c in range(n_classes):
+            scores, bonus = out[item, c], offsets.bonus[fold, c]
+            for v in range(period):
+                scores[v] += bonus * used[v]
+            for column in range(0, len(work.item), period):
+                x, mean, precision = (
+                    work.item[column:],
+                    work.means[c, column:],
+                    work.precision[column:],
+                )
+                for v in range(period):
+                    scores[v] -= precision[v] * (x[v] - mean[v]) ** 2
+
+
+def at_each_time(items: slice, fitted: Fitted) -> Array:
+    """Return the items' share of the balanced accuracy at each time."""
+    _, n_sensors, n_times = fitted.responses.data.shape
+    scores = fitted.log_priors(items)[..., None].repeat(n_times, axis=2)
+    for sensors in spans(n_sensors, 4 * TILE // n_times):
+        fitted.add_scores(slice(sensors.start * n_times, sensors.stop * n_times), items, scores)
+    plan = fitted.plan
+    return plan.item_weights[items] @ (winners(scores) == plan.truth[items, None])
+
+
+def in_neighbourhoods(items: slice, fitted: Fitted, starts: Array, members: Array) -> Array:
+    """Return the items' share of the balanced accuracy in each neighbourhood."""
+    priors, n_features = fitted.log_priors(items), fitted.responses.n_features
+    by_feature = np.empty((n_features, priors.size))
+    for tile in spans(n_features, 2 * TILE):
+        scores = np.zeros((*priors.shape, tile.stop - tile.start))
+        fitted.add_scores(tile, items, scores)
+        by_feature[tile] = scores.reshape(priors.size, -1).T
+    n_places = len(starts) - 1
+    chunks = spans(n_places, int(np.clip(2**22 * n_places // max(1, len(members)), 1, 1024)))
+    shared = by_feature, priors, starts, members
+    correct = (
+        np.concatenate(list(run_chunks(_local_winners, chunks, *shared)))
+        == fitted.plan.truth[items]
+    )
+    return correct @ fitted.plan.item_weights[items]
+
+
+def _local_winners(
+    places: slice, by_feature: Array, priors: Array, starts: Array, members: Array
+) -> Array:
+    sums = np.empty((places.stop - places.start, priors.size))
+    _sum_members(by_feature, priors.ravel(), starts[places.start :], members, sums)
+    return winners(sums.reshape(-1, priors.shape[1])).reshape(len(sums), -1)
+
+
+@kernel
+def _sum_members(values: Array, initial: Array, starts: Array, members: Array, sums: Array) -> None:
+    """Set each row of `sums` to `initial` plus its members' rows, four to a sweep."""
+    for place in range(len(sums)):
+        rows, out = members[starts[place] : starts[place + 1]], sums[place]
+        for v in range(len(out)):
+            out[v] = initial[v]
+        for k in range(0, len(rows) - 3, 4):
+            a, b, c, d = (
+                values[rows[k]],
+                values[rows[k + 1]],
+                values[rows[k + 2]],
+                values[rows[k + 3]],
+            )
+            for v in range(len(out)):
+                out[v] += (a[v] + b[v]) + (c[v] + d[v])
+        for row in rows[len(rows) // 4 * 4 :]:
+            for v in range(len(out)):
+                out[v] += values[row, v]
+
+
+class _Linear(NamedTuple):
+    """A fold's classifier of each training time, as a matrix that applies at any test time.
+
+    Class c leads class 0 by ``((x - origin) * scale) @ coef[:, c - 1, t] + intercept[c - 1, t]``.
+    """
+
+    coef: Array
+    intercept: Array
+    origin: Array
+    scale: Array
+
+    @classmethod
+    def create(cls, fitted: Fitted, fold: int) -> Self:
+        responses, plan, offsets, moments = fitted
+        shape, n_features = responses.data.shape[1:], responses.n_features
+        means, precision = np.empty_like(moments.means), np.empty(n_features)
+        for tile in spans(n_features, 8 * TILE):
+            work = workspace(part := moments.part(tile))
+            refit(*responses.window(tile), plan, fold, part, work)
+            means[:, tile], precision[tile] = work.means, work.precision
+        used = (moments.weights * (precision > 0)).reshape(shape).sum(axis=0)
+        precision = 2 * offsets.half_dof[fold] * precision.reshape(shape)
+        means = means.reshape(-1, *shape)
+        origin, scale = (
+            means[0].mean(axis=1, keepdims=True),
+            np.sqrt(np.median(precision, axis=1, keepdims=True)),
+        )
+        scale[scale == 0] = 1.0
+        coef = precision * (means[1:] - means[0])
+        terms = offsets.bonus[fold, :, None] * used + offsets.log_prior[fold, :, None].clip(-1e30)
+        intercept = (
+            terms[1:] - terms[0] - (coef * ((means[1:] + means[0]) / 2 - origin)).sum(axis=1)
+        )
+        return cls(np.ascontiguousarray((coef / scale).swapaxes(0, 1)), intercept, origin, scale)
+
+
+def across_times(items: slice, fitted: Fitted, device: str | None) -> Array:
+    """Return the items' share of the balanced accuracy, for training time x test time."""
+    folds, (_, n_sensors, n_times) = fitted.plan.item_folds[items], fitted.responses.data.shape
+    total = np.zeros((n_times, n_times))
+    item_bytes = 8 * n_times * (n_sensors + n_times * fitted.plan.counts.shape[1])
+    size = 2**24 // item_bytes if device is None else batch_size(device, 3 * item_bytes)
+    for fold in np.unique(folds):
+        model, tested = _Linear.create(fitted, fold), items.start + np.flatnonzero(folds == fold)
+        batches = [tested[span] for span in spans(len(tested), size)]
+        shared = fitted.responses.data, fitted.plan, model, model.coef.astype(np.float32), device
+        for part in run_chunks(_generalize, batches, *shared):
+            total += part
+    return total.T
+
+
+def _generalize(
+    items: Array, data: Array, plan: Plan, model: _Linear, coef32: Array, device: str | None
+) -> Array:
+    """Return test time x training time hits, weighted: one matrix product for all of them."""
+    blocks, truth, weights = plan.blocks[items], plan.truth[items], plan.item_weights[items]
+    x = data[blocks[:, 0]] if blocks.shape[1] == 1 else data[blocks].mean(axis=1, dtype=np.float64)
+    x = (x - model.origin) * model.scale
+    x[:, np.isnan(x[0])] = 0.0
+    n_sensors, n_times = x.shape[1:]
+    if device is not None:
+        torch, put = torch_on(device)
+        leads = _leads(put(x).swapaxes(1, 2), put(model.coef)) + put(model.intercept)
+        best = torch.nn.functional.pad(leads, (0, 0, 1, 0)).argmax(dim=2)
+        hits = (best == put(truth)[:, None, None]) * put(weights)[:, None, None]
+        return hits.sum(dim=0).cpu().numpy()
+    rows = np.ascontiguousarray(x.swapaxes(1, 2), dtype=np.float32)
+    # A float32 product errs by at most (n + 2) roundings of |x| |coef|, and a gap has two of them.
+    errors = (n_sensors + 2) * float(np.finfo(np.float32).eps) * np.sqrt(np.vecdot(rows, rows))
+    reach = np.sqrt(np.einsum("sct,sct->ct", coef32, coef32).max(axis=0)).astype(np.float64)
+    hits = np.zeros((n_times, n_times))
+    _count_hits(_leads(rows, coef32), errors, reach, x, model, truth, weights, hits)
+    return hits
+
+
+def _leads(rows: Any, coef: Any) -> Any:
+    """Return items x test times x classes x training times products, in NumPy or torch."""
+    products = rows.reshape(-1, len(coef)) @ coef.reshape(len(coef), -1)
+    return products.reshape(*rows.shape[:2], *coef.shape[1:])
+
+
+@kernel
+def _count_hits(
+    leads: Array,
+    errors: Array,
+    reach: Array,
+    x: Array,
+    model: _Linear,
+    truth: Array,
+    weights: Array,
+    hits: Array,
+) -> None:
+    """Add each item's weight where its class wins, settling in float64 what is too close."""
+    n_items, n_times, n_rivals, _ = leads.shape
+    own, rival, intercept = np.empty(n_times), np.empty(n_times), model.intercept
+    for item in range(n_items):
+        true, weight = truth[item] - 1, weights[item]
+        for test in range(n_times):
+            for t in range(n_times):
+                own[t] = 0.0
+                rival[t] = -np.inf if true < 0 else 0.0
+            for c in range(n_rivals):
+                if c == true:
+                    for t in range(n_times):
+                        own[t] = leads[item, test, c, t] + intercept[c, t]
+                else:
+                    for t in range(n_times):
+                        rival[t] = max(rival[t], leads[item, test, c, t] + intercept[c, t])
+            error, close = errors[item, test], False
+            for t in range(n_times):
+                hits[test, t] += weight if own[t] - rival[t] > error * reach[t] else 0.0
+                close |= abs(own[t] - rival[t]) <= error * reach[t]
+            if close:
+                for t in range(n_times):
+                    if abs(own[t] - rival[t]) <= error * reach[t]:
+                        hits[test, t] += weight * (_exact_winner(x[item], test, model, t) == true)
+
+
+@summing_kernel
+def _exact_winner(x: Array, test: int, model: _Linear, t: int) -> int:
+    best, top = -1, 0.0
+    for c in range(len(model.intercept)):
+        lead = model.intercept[c, t]
+        for sensor in range(len(x)):
+            lead += x[sensor, test] * model.coef[sensor, c, t]
+        if lead > top:
+            best, top = c, lead
+    return best

@@ -1,0 +1,249 @@
+"""The 2-vs-2 test of an encoding model: predict two held-out patterns, and match them.
+
+Both methods predict a pattern as a weighted sum of the training words' patterns, so all that they
+need of the brain is its words x words dot products.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from neurodecode._checks import as_numbers, check_choice, check_count
+from neurodecode._chunks import run_chunks, serial_blas, spans, timed_spans
+from neurodecode._jit import summing_kernel
+from neurodecode._similarity import ANGULAR, Similarity, check_word_count
+from neurodecode._typing import Array, RandomState
+from neurodecode.preprocessing._leave_two_out import PairSelection
+from neurodecode.preprocessing._stability import RunDesign
+from neurodecode.rsa._decode_pairs import TIE_RULES, PairDecoding
+from neurodecode.rsa._inputs import Brain, Model, Source, category_strata, word_categories, words_of
+from neurodecode.rsa._margins import TIE, fuse, half_points
+from neurodecode.rsa._metrics import from_products, shift
+from neurodecode.stats._permutations import Permutations
+
+MAX_WORDS = 2_000
+
+_RELATIVE_ALPHAS = np.logspace(-3, 3, 13)
+
+
+class _Ridge(NamedTuple):
+    """For each penalty, the matrix A = I - H that turns patterns into residuals.
+
+    A is the inverse of a kernel matrix, up to scale. So if the words S leave, their prediction is
+    y_S - inv(A_SS) (A y)_S, and the other words' A is the Schur complement of A_SS.
+    """
+
+    makers: Array
+
+    @classmethod
+    def create(cls, vectors: Array, alphas: Any) -> Self:
+        n = len(vectors)
+        basis = np.linalg.svd(np.ones((1, n)))[2][1:]  # all that the intercept leaves
+        centred = basis @ (vectors - vectors.mean(axis=0))
+        values, axes = np.linalg.eigh(centred @ centred.T)
+        values, axes = values.clip(min=0), basis.T @ axes
+        if alphas is None:
+            alphas = _RELATIVE_ALPHAS * (values.mean() or 1.0)
+        alphas = np.ravel(as_numbers(alphas, "alphas"))
+        if not (alphas.size and np.isfinite(alphas).all() and alphas.min() > 0):
+            raise ValueError(f"alphas must be positive numbers, got {alphas}.")
+        return cls(np.stack([axes * (alpha / (values + alpha)) @ axes.T for alpha in alphas]))
+
+    def permuted(self, order: Array) -> Self:
+        return type(self)(self.makers.take(order, axis=1).take(order, axis=2))
+
+    def prepare(self, gram: Array) -> Array:
+        return self.makers @ gram @ self.makers
+
+    def weights(self, residual_grams: Array, pairs: Array) -> Array:
+        errors = np.empty((len(pairs), len(self.makers)))
+        _leave_one_out_errors(self.makers, residual_grams, pairs, errors)
+        rows = self.makers[errors.argmin(axis=1)[:, None], pairs]
+        return -np.linalg.inv(np.take_along_axis(rows, pairs[:, None], axis=2)) @ rows
+
+
+@summing_kernel
+def _leave_one_out_errors(makers: Array, grams: Array, pairs: Array, errors: Array) -> None:
+    """Sum, over the words k outside each pair, the squared error of leaving k out as well.
+
+    With (u, w) = A_kS inv(A_SS), word k's residual becomes e_k - u e_i - w e_j, and is divided by
+    A_kk - u A_ik - w A_jk. `grams` holds the residuals' dot products.
+    """
+    for alpha in range(len(makers)):
+        a, q = makers[alpha], grams[alpha]
+        a_kk, q_kk = np.diag(a), np.diag(q)
+        for pair in range(len(pairs)):
+            i, j = pairs[pair, 0], pairs[pair, 1]
+            inverse = 1 / (a[i, i] * a[j, j] - a[i, j] * a[i, j])
+            total = 0.0
+            for k in range(len(a)):
+                u = (a[i, k] * a[j, j] - a[j, k] * a[i, j]) * inverse
+                w = (a[j, k] * a[i, i] - a[i, k] * a[i, j]) * inverse
+                square = q_kk[k] + u * (u * q[i, i] - 2 * q[i, k]) + w * (w * q[j, j] - 2 * q[j, k])
+                leverage = a_kk[k] - u * a[i, k] - w * a[j, k]
+                error = (square + 2 * u * w * q[i, j]) / (leverage * leverage)
+                total += error if k != i and k != j else 0.0
+            errors[pair, alpha] = total
+
+
+class _BySimilarity(NamedTuple):
+    """Weights are the model's similarities; their scale does not change an angle."""
+
+    similarities: Array
+
+    def permuted(self, order: Array) -> Self:
+        return type(self)(self.similarities[np.ix_(order, order)])
+
+    def prepare(self, gram: Array) -> Array:
+        return gram
+
+    def weights(self, _: Array, pairs: Array) -> Array:
+        return self.similarities[pairs]
+
+
+_Encoder = _Ridge | _BySimilarity
+
+
+class _Patterns(NamedTuple):
+    """The words' mean patterns, over all voxels or those that some pair may select."""
+
+    values: Array
+    metric: str
+    selection: PairSelection | None
+
+    def grams(self, pairs: Array) -> Iterator[tuple[slice, Array]]:
+        """Yield stretches of pairs with their dot products: for fitting, and for comparing."""
+        if self.selection is None:
+            yield slice(0, len(pairs)), self.values
+            return
+        always = np.ones(len(self.selection.always), dtype=bool)
+        for k, chosen in enumerate(self.selection.choose(*pairs.T.copy())):
+            yield slice(k, k + 1), _grams(self.values[:, np.append(always, chosen)], self.metric)
+
+
+def _grams(patterns: Array, metric: str) -> Array:
+    return np.stack([x @ x.T for x in (patterns - patterns.mean(axis=0), shift(patterns, metric))])
+
+
+def _margins(
+    chunk: tuple[slice, slice], patterns: _Patterns, encoder: _Encoder, orders: Permutations | None
+) -> Array:
+    """Return permutations x pairs margins; without `orders`, under the true order."""
+    n = patterns.values.shape[-2]
+    pairs = np.transpose(np.triu_indices(n, 1))[chunk[1]].copy()
+    encoders = [encoder] if orders is None else [encoder.permuted(o) for o in orders.draw(chunk[0])]
+    margins = np.empty((len(encoders), len(pairs)))
+    for span, (for_fitting, gram) in patterns.grams(pairs):
+        for out, model in zip(margins, encoders, strict=True):
+            state = model.prepare(for_fitting)
+            for part in spans(span.stop - span.start, 2**17 // n):
+                tested = pairs[span][part]
+                weights = model.weights(state, tested)
+                np.put_along_axis(weights, tested[:, None], 0.0, axis=2)
+                products = (weights.reshape(-1, n) @ gram).reshape(weights.shape)
+                norms = np.vecdot(products, weights)[..., None], gram.diagonal()[tested][:, None]
+                products = np.take_along_axis(products, tested[:, None], axis=2)
+                r = from_products(products, *norms, patterns.metric)
+                out[span][part] = r[:, 0, 0] - r[:, 0, 1] + r[:, 1, 1] - r[:, 1, 0]
+    return margins
+
+
+def encode_pairs(
+    brain: Brain,
+    model: Model,
+    method: str = "ridge",
+    *,
+    alphas: Any = None,
+    n_voxels: int | None = None,
+    metric: str = "correlation",
+    categories: Any = None,
+    ties: str = "half",
+    n_permutations: int = 0,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+) -> PairDecoding:
+    """Predict each pair's patterns from the other words, and see if they match the right way.
+
+    The margin is the similarity of each prediction to its own pattern, less that to the other's.
+
+    Parameters
+    ----------
+    brain : Trials or pandas.DataFrame of words x features
+    model : pandas.DataFrame of words x features, or for "similarity" a Similarity
+    method : {"ridge", "similarity"}, default="ridge"
+        Ridge regression with an intercept (Mitchell et al. 2008); or the sum of the training
+        patterns, weighted by their words' similarity in the model (Anderson et al. 2016).
+    alphas : float or list of float, optional
+        Ridge penalties. Each pair takes the one with the least leave-one-out error on its training
+        words, as `sklearn.linear_model.RidgeCV` would. The default is 13 values from 0.001 to 1,000
+        times the total variance of the model's features.
+    metric : {"correlation", "cosine"}, default="correlation"
+        How a prediction and a pattern are compared.
+    n_voxels, categories, ties, n_permutations, random_state, n_jobs
+        As in `decode_pairs`.
+
+    Returns
+    -------
+    PairDecoding
+    """
+    check_choice(method, "method", ("ridge", "similarity"))
+    check_choice(metric, "metric", ANGULAR)
+    check_choice(ties, "ties", TIE_RULES)
+    source, features = (
+        Source.create(brain, "the brain", is_brain=True),
+        Source.create(model, "the model"),
+    )
+    words, left_out = words_of(source, features)
+    check_word_count(len(words), MAX_WORDS, "encode_pairs")
+    by_word = word_categories(categories, source, words)
+    orders = Permutations.create(n_permutations, random_state, len(words), category_strata(by_word))
+    n, n_pairs = len(words), math.comb(len(words), 2)
+
+    with serial_blas:
+        encoder = _encoder(features, words, method, alphas)
+        if n_voxels is None:
+            values, n_unusable = source.patterns(words, metric)
+            patterns = _Patterns(_grams(values, metric), metric, None)
+        else:
+            responses, codes, runs = source.trials_of(words, "n_voxels")
+            k, design = check_count(n_voxels, "n_voxels", 2), RunDesign.create(codes, runs)
+            chosen = PairSelection.create(responses, design, k, n_jobs=n_jobs)
+            values, _ = source.patterns(words, metric, np.append(chosen.always, chosen.contested))
+            patterns, n_unusable = _Patterns(values, metric, chosen), chosen.n_unusable
+
+    seconds = 4e-8 * n if n_voxels is None else 1e-4 + 1e-9 * n**3  # for one pair
+    stretches = spans(n_pairs, max(1, int((0.2 if n_voxels is None else 0.01) / seconds)))
+    options: dict[str, Any] = {"n_jobs": n_jobs, "description": "Pairs"}
+    parts = run_chunks(
+        _margins, [(slice(0, 1), s) for s in stretches], patterns, encoder, None, **options
+    )
+    margins = np.zeros((n, n))
+    margins[np.triu_indices(n, 1)] = fuse(np.concatenate(list(parts), axis=1))
+    null = np.zeros(orders.count)
+    batches = timed_spans(orders.count, seconds * stretches[0].stop)
+    chunks = [(batch, stretch) for batch in batches for stretch in stretches]
+    for (batch, _), part in zip(
+        chunks, run_chunks(_margins, chunks, patterns, encoder, orders, **options), strict=True
+    ):
+        null[batch] += half_points(part > TIE, np.abs(part) <= TIE, ties).sum(axis=1)
+    return PairDecoding(
+        margins=pd.DataFrame(margins + margins.T, index=words, columns=words),
+        ties=ties,
+        null_distribution=null / (2 * n_pairs) if orders.count else None,
+        categories=None if by_word is None else pd.Series(by_word, index=words),
+        words_left_out=left_out,
+        n_voxels_left_out=n_unusable,
+    )
+
+
+def _encoder(model: Source, words: Array, method: str, alphas: Any) -> _Encoder:
+    if method == "ridge":
+        if isinstance(model.content, Similarity):
+            raise ValueError("Ridge needs the model's features; use method='similarity'.")
+        return _Ridge.create(model.patterns(words, "euclidean")[0], alphas)
+    if model.metric("correlation") not in ANGULAR:
+        raise ValueError("Similarity encoding needs a model of correlations or cosines.")
+    return _BySimilarity(model.matrix(words)[0])
