@@ -47,6 +47,5 @@ def main():
     baseline = seconds(lambda: GaussianNB().fit(flat, y).predict(flat), 1)
     report("Fit, then predict", lambda: PooledGaussianNB().fit(X, y).predict(X), baseline, "30x")
     folds(trials, "within 700x", repeats=1, n_permutations=1000)
-    print(
-        f"WhitenedGaussianNB fits in {seconds(lambda: WhitenedGaussianNB().fit(X, y), 1, False):.1f} s"
-    )
+    fit = seconds(lambda: WhitenedGaussianNB().fit(X, y), 1, False)
+    print(f"WhitenedGaussianNB fits in {fit:.1f} s")

@@ -55,9 +55,8 @@ def rsa_searchlight():
         "within 1x",
         slower=True,
     )
-    print(
-        f"The pairwise searchlight takes {seconds(lambda: nd.rsa.searchlight(trials, model), 1):.2f} s"
-    )
+    pairwise = seconds(lambda: nd.rsa.searchlight(trials, model), 1)
+    print(f"The pairwise searchlight takes {pairwise:.2f} s")
 
 
 def naive_bayes_searchlight():

@@ -22,15 +22,13 @@ def random_similarity(n_words):
 
 
 def null_baseline(n_words, n_permutations):
-    """Time a few permutations, and scale up what they add to the set-up."""
+    """Time a few permutations, and scale them up as if the set-up were two more."""
     brain, model = random_similarity(n_words).values, random_similarity(n_words).values
-    sample = int(np.clip(1e8 // n_words**3, 1, n_permutations))
-    repeats = 3 if n_words < 200 else 1
-    none, some = (
-        seconds(lambda count=count: baselines.vectorised_null(brain, model, count), repeats, False)
-        for count in (0, sample)
+    sample = int(np.clip(2e8 // n_words**3, 1, n_permutations))
+    time = seconds(
+        lambda: baselines.vectorised_null(brain, model, sample), 2 - (sample == 1), False
     )
-    return none + (some - none) * n_permutations / sample
+    return time / (sample + 2) * n_permutations
 
 
 def selection_baseline(n_words, n_runs, n_voxels, k):
@@ -91,9 +89,7 @@ def first_call():
         times = [
             seconds(lambda: subprocess.run(command, env=env, check=True), 1, False) for _ in "12"
         ]
-    print(
-        f"A script's first run takes {times[0]:.1f} s (target 15 s), and its second {times[1]:.1f} s"
-    )
+    print(f"A script first takes {times[0]:.1f} s (target 15 s), and then {times[1]:.1f} s")
 
 
 def main():

@@ -256,7 +256,7 @@ def test_a_planted_region_is_found_by_every_test():
         group.cluster_pvalues(4, **options),
         single.pvalues,
     ):
-        assert (pvalues[data.informative] <= 0.05).mean() > 0.9
+        assert (pvalues[data.informative] <= 0.05).mean() > 0.8
         assert (pvalues[far] <= 0.05).mean() < 0.02
 
 

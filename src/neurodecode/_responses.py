@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,18 @@ from neurodecode._typing import Array
 
 # A spread below this share of the values themselves is rounding, and counts as none.
 ROUNDING = 1e-13
+
+
+class Tile(NamedTuple):
+    """Columns of a C-contiguous, read-only matrix of trials, in float32 or float64."""
+
+    X: Array
+    start: int
+    width: int
+
+    @property
+    def values(self) -> Array:
+        return self.X[:, self.start : self.start + self.width]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +58,9 @@ class Responses:
     def n_features(self) -> int:
         return math.prod(self.data.shape[1:])
 
-    def tiles(self, min_width: int = 64) -> list[slice]:
+    def tiles(self, min_width: int = 64, size: int = 2**17) -> list[slice]:
         """Cut the features into slices whose values fit the processor's cache."""
-        return spans(self.n_features, max(min_width, 2**17 // len(self.data)))
+        return spans(self.n_features, max(min_width, size // len(self.data)))
 
     def read(self, features: slice | Array, dtype: type = np.float64) -> Array:
         """Return some features of every trial, C-contiguous. Do not write to the result."""
@@ -67,26 +79,28 @@ class Responses:
             return block
         return block / self.units[self._indices(features) // math.prod(self.data.shape[2:])]
 
-    def window(self, features: slice, absent: Array | None = None) -> tuple[Array, int]:
-        """Return a matrix that holds some features, and the column where they start in it.
+    def window(self, features: slice | Array, absent: Array | None = None) -> Tile:
+        """Return some features for a kernel: in place, if the data's type and layout allow.
 
-        The matrix is C-contiguous, read-only and of float32 or float64: the data itself if that
-        is. Features that are `absent`, as in `check_missing`, read as 0; other NaN may remain.
+        Features that are `absent`, as in `check_missing`, read as 0; other NaN may remain.
         """
-        data, start = np.asarray(self.data), features.start
+        data = np.asarray(self.data)
         dtype = np.float32 if np.can_cast(data.dtype, np.float32) else np.float64
-        whole = self.rows is None and self.units is None
-        if whole and data.dtype == dtype and data.flags.c_contiguous and data.flags.aligned:
-            matrix = data.reshape(len(data), -1)
+        native = data.dtype == dtype and data.flags.c_contiguous and data.flags.aligned
+        if native and isinstance(features, slice) and self.rows is None and self.units is None:
+            tile = Tile(
+                data.reshape(len(data), -1).view(), features.start, features.stop - features.start
+            )
         else:
-            matrix, start = self.read(features, dtype), 0
-        block = matrix[:, start : start + features.stop - features.start]
-        if not np.isfinite(block[0]).all() or (absent is not None and absent.any()):
-            self.check_missing(self._indices(features), block, absent)
-            matrix, start = np.where(np.isfinite(block), block, dtype(0)), 0
-        matrix = matrix.view()
-        matrix.flags.writeable = False
-        return matrix, start
+            block = self.read(features, dtype).view()
+            tile = Tile(block, 0, block.shape[1])
+        if not np.isfinite(tile.values[0]).all() or (absent is not None and absent.any()):
+            self.check_missing(self._indices(features), tile.values, absent)
+            tile = Tile(
+                np.nan_to_num(tile.values.copy(), copy=False, posinf=0, neginf=0), 0, tile.width
+            )
+        tile.X.flags.writeable = False
+        return tile
 
     def check_finite(self, features: slice, result: Array, absent: Array | None = None) -> None:
         """Name the cause if what was computed from a `window` is not finite."""

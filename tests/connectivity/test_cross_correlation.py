@@ -6,8 +6,8 @@ import pytest
 import scipy.signal
 from numpy.testing import assert_allclose, assert_array_equal
 
+from neurodecode._lanes import WIDTH
 from neurodecode.connectivity import _fourier, _measures, correlation, cross_correlation, lag_curves
-from neurodecode.connectivity._lanes import WIDTH
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
 on_each_device = pytest.mark.parametrize("device", [None, pytest.param("cpu", marks=needs_torch)])

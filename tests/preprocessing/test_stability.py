@@ -9,7 +9,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import neurodecode as nd
 from neurodecode._responses import Responses
 from neurodecode.preprocessing import StabilitySelector, stability
-from neurodecode.preprocessing._leave_two_out import LeaveTwoOut, _range_of_tile
+from neurodecode.preprocessing._leave_two_out import (
+    LeaveTwoOut,
+    bounds_of_tile,
+    estimate,
+    exact,
+    float32_error,
+)
 from neurodecode.preprocessing._stability import RunDesign
 
 
@@ -26,7 +32,8 @@ def test_stability_without_each_pair_equals_the_definition(rng, kind, n_runs, n_
     trials = trials[np.delete(np.arange(len(trials)), [0, 9, 10][:n_missing])]
     cells, pairs = naive.cells(trials), list(itertools.combinations(range(8), 2))
     assert_allclose(stability(trials), naive.stability(cells), atol=1e-12)
-    found = LeaveTwoOut.create(design_of(trials), trials.data).exact(*np.transpose(pairs))
+    tile = Responses(trials.data, trials.labels).window(slice(0, 20))
+    found = exact(design_of(trials), tile, np.transpose(pairs).copy())
     assert_allclose(found, [naive.stability(cells, pair) for pair in pairs], atol=1e-11)
 
 
@@ -37,14 +44,16 @@ def test_stability_without_each_pair_equals_the_definition(rng, kind, n_runs, n_
 )
 def test_both_bounds_hold_for_every_pair(rng, kind, signal, n_words, n_runs, n_missing):
     trials = naive.study(rng, n_words, n_runs, 300, kind, signal)[0][n_missing:]
-    design = design_of(trials)
-    voxels = LeaveTwoOut.create(design, trials.data)
-    scores = voxels.exact(*np.triu_indices(n_words, 1))
-    visited = _range_of_tile(np.arange(300), Responses(trials.data, trials.labels), design)
-    assert not np.isnan(voxels.bounds()).any()
-    for low, high in voxels.bounds(), visited:
-        assert not (scores < low - 1e-11).any()
-        assert not (scores > high + 1e-11).any()
+    design, responses = design_of(trials), Responses(trials.data, trials.labels)
+    tile, pairs = responses.window(slice(0, 300)), np.array(np.triu_indices(n_words, 1))
+    scores, (low, high) = (
+        exact(design, tile, pairs),
+        bounds_of_tile(slice(0, 300), responses, design),
+    )
+    usable = np.ptp(trials.data, axis=0) > 0
+    assert ((low - 1e-11 <= scores) & (scores <= high + 1e-11))[:, usable].all()
+    rough = estimate([LeaveTwoOut.create(design, tile, np.float32)], pairs)[:, :300]
+    assert np.nanmax(np.abs(rough - scores)) < float32_error(design)
 
 
 def test_without_runs_the_nth_trial_is_the_nth_repetition(rng):

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from neurodecode._jit import formula, kernel
+from neurodecode._lanes import WIDTH, load, spread, store
 from neurodecode._typing import Array
-from neurodecode.connectivity._lanes import WIDTH, load, spread, store
 
 
 def transform_length(n_coefficients: int) -> int:

@@ -12,6 +12,7 @@ import scipy.fft
 
 from neurodecode._device import torch_on
 from neurodecode._jit import formula, kernel
+from neurodecode._lanes import WIDTH, load, spread, store, total, where_greater
 from neurodecode._typing import Array
 from neurodecode.connectivity._fourier import (
     convolve,
@@ -20,7 +21,6 @@ from neurodecode.connectivity._fourier import (
     transform,
     transform_length,
 )
-from neurodecode.connectivity._lanes import WIDTH, load, spread, store, total, where_greater
 
 TIE = 1e-12  # correlations this close are equal
 _DEVICE_MARGIN = 1e-9  # far beyond both a tie and the error of a float64 transform

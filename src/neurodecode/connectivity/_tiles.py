@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from neurodecode._chunks import run_chunks, spans, timed_spans
+from neurodecode._lanes import WIDTH
 from neurodecode._typing import Array
-from neurodecode.connectivity._lanes import WIDTH
 from neurodecode.connectivity._measures import Measure
 from neurodecode.connectivity._signals import EVERY, read
 

@@ -11,10 +11,19 @@ import numpy as np
 from neurodecode._chunks import run_chunks, spans
 from neurodecode._device import batch_size, torch_on
 from neurodecode._jit import kernel, summing_kernel
-from neurodecode._responses import Responses
+from neurodecode._lanes import WIDTH, load, padded, spread, store
+from neurodecode._responses import Responses, Tile
 from neurodecode._typing import Array
 from neurodecode.naive_bayes._folds import Plan
-from neurodecode.naive_bayes._kernels import TILE, Moments, average, refit, winners, workspace
+from neurodecode.naive_bayes._kernels import (
+    TILE,
+    Moments,
+    Workspace,
+    average,
+    five_distances,
+    refit,
+    winners,
+)
 from neurodecode.naive_bayes._rule import Offsets, Rule
 from neurodecode.naive_bayes._sweep import all_moments
 
@@ -46,11 +55,16 @@ class Fitted(NamedTuple):
                 ]
         return chunks
 
-    def add_scores(self, features: slice, items: slice, out: Array) -> None:
-        """Add features' scores to items x classes x columns; they wrap around the columns."""
-        X, start = self.responses.window(features)
+    def add_scores(self, features: slice, items: slice, period: int, out: Array) -> None:
+        """Add features' scores to `padded` items x classes x columns, wrapping after `period`."""
+        tile, moments, work = self.part(features)
+        _add_scores(tile, self.plan, self.offsets, moments, work, items.start, period, out)
+
+    def part(self, features: slice) -> tuple[Tile, Moments, Workspace]:
+        """Return what the kernels need for some features."""
         moments = self.moments.part(features)
-        _add_scores(X, start, self.plan, self.offsets, moments, items.start, out)
+        tile = self.responses.window(features)
+        return tile, moments, Workspace.like(moments)
 
     def log_priors(self, items: slice) -> Array:
         """Return items x classes log priors."""
@@ -59,54 +73,66 @@ class Fitted(NamedTuple):
 
 @kernel
 def _add_scores(
-    X: Array, start: int, plan: Plan, offsets: Offsets, moments: Moments, first: int, out: Array
+    tile: Tile,
+    plan: Plan,
+    offsets: Offsets,
+    moments: Moments,
+    work: Workspace,
+    first: int,
+    period: int,
+    out: Array,
 ) -> None:
-    work, (n_items, n_classes, period) = workspace(moments), out.shape
-    used, fold, fitted = np.empty(period), 0, -1
+    (n_items, n_classes, stride), (means, _, precision, x, _) = out.shape, work
+    used, fold, fitted = np.empty(stride), 0, -1
     for item in range(n_items):
         while plan.block_starts[fold + 1] <= first + item:
             fold += 1
         if fold != fitted:
-            refit(X, start, plan, fold, moments, work)
+            refit(tile, plan, fold, moments, work)
             fitted, used[:] = fold, 0.0
-            for column in range(0, len(work.item), period):
-                precision, weights = work.precision[column:], moments.weights[column:]
+            for column in range(0, tile.width, period):
+                in_use, weights = precision[column:], moments.weights[column:]
                 for v in range(period):
-                    used[v] += weights[v] if precision[v] > 0 else 0.0
-                    precision[v] *= offsets.half_dof[fold]
-        average(X, start, plan.blocks[first + item], work.item)
-        for c in range(n_classes):
-            scores, bonus = out[item, c], offsets.bonus[fold, c]
-            for v in range(period):
-                scores[v] += bonus * used[v]
-            for column in range(0, len(work.item), period):
-                x, mean, precision = (
-                    work.item[column:],
-                    work.means[c, column:],
-                    work.precision[column:],
+                    used[v] += weights[v] if in_use[v] > 0 else 0.0
+        average(tile, plan.blocks, first + item, x)
+        half_dof = spread(offsets.half_dof[fold])
+        for c in range(0, n_classes, 5):
+            for v in range(0, period, WIDTH):
+                distances = five_distances(
+                    x, 0, 0, range(v, tile.width, period), means, c, precision
                 )
-                for v in range(period):
-                    scores[v] -= precision[v] * (x[v] - mean[v]) ** 2
+                for k in range(min(5, n_classes - c)):
+                    at, bonus = (item * n_classes + c + k) * stride + v, offsets.bonus[fold, c + k]
+                    store(
+                        out,
+                        at,
+                        load(out, at) + spread(bonus) * load(used, v) - half_dof * distances[k],
+                    )
 
 
 def at_each_time(items: slice, fitted: Fitted) -> Array:
     """Return the items' share of the balanced accuracy at each time."""
     _, n_sensors, n_times = fitted.responses.data.shape
-    scores = fitted.log_priors(items)[..., None].repeat(n_times, axis=2)
+    priors = fitted.log_priors(items)
+    scores = padded((*priors.shape, n_times))
+    scores[:] = priors[..., None]
     for sensors in spans(n_sensors, 4 * TILE // n_times):
-        fitted.add_scores(slice(sensors.start * n_times, sensors.stop * n_times), items, scores)
+        fitted.add_scores(
+            slice(sensors.start * n_times, sensors.stop * n_times), items, n_times, scores
+        )
     plan = fitted.plan
-    return plan.item_weights[items] @ (winners(scores) == plan.truth[items, None])
+    return plan.item_weights[items] @ (winners(scores)[:, :n_times] == plan.truth[items, None])
 
 
 def in_neighbourhoods(items: slice, fitted: Fitted, starts: Array, members: Array) -> Array:
     """Return the items' share of the balanced accuracy in each neighbourhood."""
     priors, n_features = fitted.log_priors(items), fitted.responses.n_features
-    by_feature = np.empty((n_features, priors.size))
+    by_feature = padded((n_features, priors.size))
     for tile in spans(n_features, 2 * TILE):
-        scores = np.zeros((*priors.shape, tile.stop - tile.start))
-        fitted.add_scores(tile, items, scores)
-        by_feature[tile] = scores.reshape(priors.size, -1).T
+        width = tile.stop - tile.start
+        scores = padded((*priors.shape, width))
+        fitted.add_scores(tile, items, width, scores)
+        by_feature[tile, : priors.size] = scores.reshape(priors.size, -1)[:, :width].T
     n_places = len(starts) - 1
     chunks = spans(n_places, int(np.clip(2**22 * n_places // max(1, len(members)), 1, 1024)))
     shared = by_feature, priors, starts, members
@@ -120,30 +146,26 @@ def in_neighbourhoods(items: slice, fitted: Fitted, starts: Array, members: Arra
 def _local_winners(
     places: slice, by_feature: Array, priors: Array, starts: Array, members: Array
 ) -> Array:
-    sums = np.empty((places.stop - places.start, priors.size))
-    _sum_members(by_feature, priors.ravel(), starts[places.start :], members, sums)
-    return winners(sums.reshape(-1, priors.shape[1])).reshape(len(sums), -1)
+    sums = np.empty((places.stop - places.start, by_feature.shape[1]))
+    _sum_members(by_feature, starts[places.start :], members, sums)
+    scores = sums[:, : priors.size] + priors.ravel()
+    return winners(scores.reshape(-1, priors.shape[1])).reshape(len(sums), -1)
 
 
 @kernel
-def _sum_members(values: Array, initial: Array, starts: Array, members: Array, sums: Array) -> None:
-    """Set each row of `sums` to `initial` plus its members' rows, four to a sweep."""
-    for place in range(len(sums)):
-        rows, out = members[starts[place] : starts[place + 1]], sums[place]
-        for v in range(len(out)):
-            out[v] = initial[v]
-        for k in range(0, len(rows) - 3, 4):
-            a, b, c, d = (
-                values[rows[k]],
-                values[rows[k + 1]],
-                values[rows[k + 2]],
-                values[rows[k + 3]],
-            )
-            for v in range(len(out)):
-                out[v] += (a[v] + b[v]) + (c[v] + d[v])
-        for row in rows[len(rows) // 4 * 4 :]:
-            for v in range(len(out)):
-                out[v] += values[row, v]
+def _sum_members(values: Array, starts: Array, members: Array, sums: Array) -> None:
+    """Set each row of `sums` to the sum of its members' rows of `values`."""
+    stride = values.shape[1]
+    for v in range(0, stride, WIDTH):  # outermost, so that neighbouring places share the cache
+        for place in range(len(sums)):
+            even = odd = spread(0.0)
+            first, end = starts[place], starts[place + 1]
+            for k in range(first, end - 1, 2):
+                even = even + load(values, members[k] * stride + v)
+                odd = odd + load(values, members[k + 1] * stride + v)
+            if (end - first) % 2:
+                even = even + load(values, members[end - 1] * stride + v)
+            store(sums, place * stride + v, even + odd)
 
 
 class _Linear(NamedTuple):
@@ -161,12 +183,15 @@ class _Linear(NamedTuple):
     def create(cls, fitted: Fitted, fold: int) -> Self:
         responses, plan, offsets, moments = fitted
         shape, n_features = responses.data.shape[1:], responses.n_features
-        means, precision = np.empty_like(moments.means), np.empty(n_features)
-        for tile in spans(n_features, 8 * TILE):
-            work = workspace(part := moments.part(tile))
-            refit(*responses.window(tile), plan, fold, part, work)
-            means[:, tile], precision[tile] = work.means, work.precision
-        used = (moments.weights * (precision > 0)).reshape(shape).sum(axis=0)
+        means, precision = np.empty((len(moments.means), n_features)), np.empty(n_features)
+        for features in spans(n_features, 8 * TILE):
+            tile, part, work = fitted.part(features)
+            refit(tile, plan, fold, part, work)
+            means[:, features], precision[features] = (
+                work.means[:, : tile.width],
+                work.precision[: tile.width],
+            )
+        used = (moments.weights[:n_features] * (precision > 0)).reshape(shape).sum(axis=0)
         precision = 2 * offsets.half_dof[fold] * precision.reshape(shape)
         means = means.reshape(-1, *shape)
         origin, scale = (

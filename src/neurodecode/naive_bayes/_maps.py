@@ -170,7 +170,7 @@ class _Layout(NamedTuple):
     def scores(self, member: _Participant, plan: Plan, **runner: Any) -> tuple[Array, int]:
         """Return a participant's map under a plan, and the number of flat features."""
         fitted = Fitted.create(member.responses, plan, member.rule, runner.get("n_jobs"))
-        live, n_items = fitted.moments.weights > 0, len(plan.blocks)
+        live, n_items = fitted.moments.weights[: member.responses.n_features] > 0, len(plan.blocks)
         n_classes, largest_fold = plan.counts.shape[1], np.diff(plan.block_starts).max()
         if self.hoods is not None:
             starts, members = members_of(self.hoods, live)

@@ -6,12 +6,15 @@ import numpy as np
 
 from neurodecode._chunks import run_chunks
 from neurodecode._labels import quote
+from neurodecode._lanes import padded
 from neurodecode._responses import Responses
 from neurodecode._typing import Array
 from neurodecode.naive_bayes._base import ScoringClassifier
 from neurodecode.naive_bayes._kernels import Moments, add_rows, to_precision
 from neurodecode.naive_bayes._rule import Rule
 from neurodecode.naive_bayes._sweep import all_moments, tiles, windows
+
+_PREDICTION_TILE = 768  # rows come straight from memory, so longer stretches of them pay
 
 
 class PooledGaussianNB(ScoringClassifier):
@@ -99,7 +102,11 @@ class PooledGaussianNB(ScoringClassifier):
         half_dof, bonus, log_prior = self._rule.offsets(self.class_count_[None])
         means = self.theta_.reshape(len(self.classes_), -1)
         shared = trials, means, self._precision, self._absent
-        distances = sum(run_chunks(_distances, windows(trials), *shared, n_jobs=self.n_jobs))
+        distances = sum(
+            run_chunks(
+                _distances, windows(trials, tile=_PREDICTION_TILE), *shared, n_jobs=self.n_jobs
+            )
+        )
         return log_prior + bonus * self._used - half_dof * distances
 
 
@@ -112,17 +119,19 @@ def rule_of(estimator: PooledGaussianNB, n_classes: int, shape: tuple[int, ...])
 
 def precisions(means: Array, squares: Array, sizes: Array, weights: Array) -> tuple[Array, float]:
     """Return each feature's weight / sum of squares, and the total weight of those in use."""
-    moments, precision = Moments.create(means, squares, sizes, weights), np.empty_like(squares)
-    return precision, to_precision(moments, means, sizes, moments.squares, precision)
+    moments = Moments.create(means, squares, sizes, weights)
+    precision = np.empty_like(moments.squares)
+    used = to_precision(moments, moments.means, sizes, moments.squares, precision)
+    return precision[: len(squares)], used
 
 
 def _distances(
     window: slice, trials: Responses, means: Array, precision: Array, absent: Array
 ) -> Array:
-    X, start = trials.window(window, absent[window])
-    distances = np.zeros((len(X), len(means)))
-    for tile in tiles(window):
-        part = np.array(means[:, window][:, tile], order="C"), precision[window][tile].copy()
-        add_rows(X, start + tile.start, *part, distances)
+    distances = np.zeros((len(trials.data), len(means)))
+    for features, tile in tiles(trials, window, absent[window], _PREDICTION_TILE):
+        model = padded((len(means) + 1, tile.width))
+        model[0, : tile.width], model[1:, : tile.width] = precision[features], means[:, features]
+        add_rows(tile, model[1:], model[0], distances)
     trials.check_finite(window, distances, absent[window])
     return distances

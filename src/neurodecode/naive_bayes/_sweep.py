@@ -7,35 +7,47 @@ import numpy as np
 
 from neurodecode._chunks import run_chunks, spans
 from neurodecode._device import batch_size, torch_on
-from neurodecode._responses import Responses
+from neurodecode._lanes import padded
+from neurodecode._responses import Responses, Tile
 from neurodecode._typing import Array
 from neurodecode.naive_bayes._folds import Plan
-from neurodecode.naive_bayes._kernels import RESIDUE, TILE, Moments, add_tile, class_moments
-from neurodecode.naive_bayes._rule import Offsets, Rule
+from neurodecode.naive_bayes._kernels import (
+    RESIDUE,
+    TILE,
+    Moments,
+    Task,
+    Workspace,
+    add_tile,
+    class_moments,
+)
+from neurodecode.naive_bayes._rule import Rule
 
 
-def windows(responses: Responses, n_sweeps: int = 1) -> list[slice]:
+def windows(responses: Responses, n_sweeps: int = 1, tile: int = TILE) -> list[slice]:
     """Cut the features into chunks of whole tiles: enough to share, and none too long."""
     n_trials, n_features = len(responses.data), responses.n_features
     values = np.clip(n_trials * n_features // 32, 2**20 // n_sweeps, 2**22)
-    size = max(1, values // (n_trials * TILE)) * TILE
+    size = max(1, values // (n_trials * tile)) * tile
     return [slice(start, min(start + size, n_features)) for start in range(0, n_features, size)]
 
 
-def tiles(window: slice) -> list[slice]:
-    """Cut a window into tiles, counted from its start."""
-    width = window.stop - window.start
-    return [slice(start, min(start + TILE, width)) for start in range(0, width, TILE)]
+def tiles(
+    responses: Responses, window: slice, absent: Array | None = None, size: int = TILE
+) -> list[tuple[slice, Tile]]:
+    """Cut a window into tiles, each with its features."""
+    X, start, _ = responses.window(window, absent)
+    parts = [slice(k, min(k + size, window.stop)) for k in range(window.start, window.stop, size)]
+    return [(p, Tile(X, start + p.start - window.start, p.stop - p.start)) for p in parts]
 
 
 def _moments_of_window(
     window: slice, responses: Responses, by_class: Array, sizes: Array
 ) -> tuple[Array, Array]:
-    width = window.stop - window.start
-    means, squares = np.empty((len(sizes), width)), np.empty(width)
-    class_moments(*responses.window(window), by_class, sizes, means, squares)
-    responses.check_finite(window, squares + means.sum(axis=0))
-    return means, squares
+    tile = responses.window(window)
+    moments = Moments.zeros(len(sizes), tile.width)
+    class_moments(tile, by_class, sizes, moments)
+    responses.check_finite(window, moments.squares + moments.means.sum(axis=0))
+    return moments.means[:, : tile.width], moments.squares[: tile.width]
 
 
 def all_moments(
@@ -57,13 +69,6 @@ class Sweep(NamedTuple):
     flat: Array  # the features that are flat or NaN throughout
 
 
-class _Task(NamedTuple):
-    plan: Plan
-    offsets: Offsets
-    by_class: Array
-    sizes: Array
-
-
 def sweep(
     responses: Responses,
     plans: Sequence[Plan],
@@ -74,7 +79,7 @@ def sweep(
 ) -> Sweep:
     """Score every test item of some plans, which share each tile while it is in cache."""
     tasks = [
-        _Task(
+        Task(
             plan,
             rule.offsets(plan.counts),
             plan.labels.argsort(kind="stable"),
@@ -107,32 +112,31 @@ def sweep(
 
 
 def _sweep_window(
-    window: slice, responses: Responses, tasks: list[_Task], weights: Array, count_hits: bool
+    window: slice, responses: Responses, tasks: list[Task], weights: Array, count_hits: bool
 ) -> Sweep:
-    X, start = responses.window(window)
     n_classes = len(tasks[0].sizes)
     scores = [np.zeros((len(task.plan.blocks), n_classes)) for task in tasks]
     hits, flat = [], []
-    for tile in tiles(window):
-        width, column = tile.stop - tile.start, start + tile.start
-        means, squares = np.empty((n_classes, width)), np.empty(width)
-        hits.append(np.zeros((n_classes * count_hits, width)))
-        for (plan, offsets, by_class, sizes), out in zip(tasks, scores, strict=True):
-            class_moments(X, column, by_class, sizes, means, squares)
-            moments = Moments.create(means, squares, sizes, weights[window][tile])
-            add_tile(X, column, plan, offsets, moments, out, hits[-1])
-        responses.check_finite(window, moments.floor)
-        flat.append(moments.floor == RESIDUE)
+    for features, tile in tiles(responses, window):
+        moments, counts = (
+            Moments.zeros(n_classes, tile.width),
+            padded((n_classes * count_hits, tile.width)),
+        )
+        work = Workspace.like(moments)
+        for task, out in zip(tasks, scores, strict=True):
+            add_tile(tile, task, weights[features], moments, work, out, counts)
+        responses.check_finite(features, moments.floor)
+        hits.append(counts[:, : tile.width])
+        flat.append(moments.floor[: tile.width] == RESIDUE)
     return Sweep(scores, np.concatenate(hits, axis=1), np.concatenate(flat))
 
 
 def _sweep_on_device(
-    window: slice, responses: Responses, tasks: list[_Task], weights: Array, device: str
+    window: slice, responses: Responses, tasks: list[Task], weights: Array, device: str
 ) -> Sweep:
     """Do the work of `_sweep_window` on whole tensors, in float64."""
     torch, put = torch_on(device)
-    matrix, start = responses.window(window)
-    X = put(matrix[:, start : start + window.stop - window.start]).double()
+    X = put(responses.window(window).values).double()
     X -= X[0].clone()
     X -= X.mean(dim=0)
     total = X.square().sum(dim=0)
@@ -151,7 +155,7 @@ def _sweep_on_device(
 
 
 def _device_distances(
-    torch: Any, put: Any, X: Any, task: _Task, floor: Any, weights: Any
+    torch: Any, put: Any, X: Any, task: Task, floor: Any, weights: Any
 ) -> Array | None:
     """Return items x classes distances, or None if a feature nears its floor in some fold.
 

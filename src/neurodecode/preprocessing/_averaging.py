@@ -7,8 +7,10 @@ from neurodecode._typing import Array
 
 
 def group_means(block: Array, groups: Array, n_groups: int) -> Array:
-    """Average the rows of a float64 block by group code; an empty group's mean is 0."""
-    block = np.ascontiguousarray(block, dtype=np.float64).view()
+    """Average the rows of a block by group code, in float64; an empty group's mean is 0."""
+    block = np.ascontiguousarray(
+        block, np.float32 if block.dtype == np.float32 else np.float64
+    ).view()
     block.flags.writeable = False  # so that one compiled kernel serves every array
     means = np.zeros((n_groups, block.shape[1]))
     _add_shares(block, groups, np.bincount(groups, minlength=n_groups), means)
@@ -18,9 +20,9 @@ def group_means(block: Array, groups: Array, n_groups: int) -> Array:
 @kernel
 def _add_shares(block: Array, groups: Array, counts: Array, means: Array) -> None:
     for row in range(len(block)):
-        share = 1.0 / counts[groups[row]]
+        group, share = groups[row], 1.0 / counts[groups[row]]
         for column in range(block.shape[1]):
-            means[groups[row], column] += share * block[row, column]
+            means[group, column] += share * block[row, column]
 
 
 def repetition_numbers(groups: Array) -> Array:

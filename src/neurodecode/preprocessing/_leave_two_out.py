@@ -15,86 +15,56 @@ from typing import Any, Self
 
 import numpy as np
 
-from neurodecode._chunks import run_chunks, spans
-from neurodecode._jit import kernel
-from neurodecode._responses import Responses
+from neurodecode._jit import formula, kernel
+from neurodecode._lanes import WIDTH, load, padded, prefetch, spread, sqrt, store, where_greater
+from neurodecode._responses import Responses, Tile
 from neurodecode._typing import Array
-from neurodecode.preprocessing._stability import EQUAL, RunDesign, standardize, top_k
+from neurodecode.preprocessing._stability import (
+    Panel,
+    RunDesign,
+    scratch_for,
+    standardize,
+)
 
 # If less than this share of a run's variance remains, the subtraction has cancelled too much.
-_LEAST_VARIANCE = {np.float32: 1 / 16, np.float64: 1e-3}
-_WIDTH = 256  # voxels whose running sums stay in the first-level cache
+_LEAST_VARIANCE = {np.float32: 1 / 8, np.float64: 1e-3}
 
 
-@dataclass(frozen=True, eq=False)
-class LeaveTwoOut:
-    """Some voxels, prepared to give their stability without any pair of words."""
-
-    design: RunDesign
-    cells: Array
-    panels: list[tuple[Array, Array, Array]]  # z, C, and the words present
-
-    @classmethod
-    def create(cls, design: RunDesign, block: Array, dtype: type = np.float64) -> Self:
-        """Take trials x voxels, and the type in which to evaluate the identity."""
-        cells = design.cells(block)
-        panels: list[tuple[Array, Array, Array]] = []
-        for runs, present in design.panels:
-            z = standardize(cells, runs, present)
-            products = np.zeros((len(runs), *z.shape[1:]))
-            _correlate_runs(z, products)
-            panels.append((z.astype(dtype, copy=False), products.astype(dtype), present))
-        return cls(design, cells, panels)
-
-    def estimate(self, first: Array, second: Array) -> Array:
-        """Return pairs x voxels stabilities, NaN where the identity is ill-conditioned."""
-        dtype = self.panels[0][0].dtype.type
-        scores = np.zeros((len(first), self.cells.shape[2]), dtype)
-        constants = np.array([1, _LEAST_VARIANCE[dtype], np.nan, 1 / self.design.n_correlations])
-        for z, products, present in self.panels:
-            remaining = present.sum() - present[first].astype(int) - present[second]
-            shares = np.where(remaining > 1, 1 / np.maximum(remaining, 1), 0).astype(dtype)
-            scratch = np.empty((len(products) + 3, _WIDTH), dtype)
-            _add_pairs(z, products, first, second, shares, constants.astype(dtype), scratch, scores)
-        return scores
-
-    def exact(self, first: Array, second: Array) -> Array:
-        """Return pairs x voxels stabilities, recomputing those that the identity cannot give."""
-        scores = self.estimate(first, second)
-        for pair in np.flatnonzero(np.isnan(scores.max(axis=1))):
-            voxels = np.flatnonzero(np.isnan(scores[pair]))
-            scores[pair, voxels] = self.design.stability(
-                self.cells.take(voxels, axis=2), without=(first[pair], second[pair])
-            )
-        return scores
-
-    def bounds(self) -> Array:
-        """Return a lower and an upper bound on each voxel's stability, without visiting pairs."""
-        bounds = np.zeros((2, self.cells.shape[2]))
-        for z, products, present in self.panels:
-            bounds += _panel_bounds(z, products, present.sum() - 2)
-        return bounds / self.design.n_correlations
+@formula
+def _correlation(z: Array, r: int, s: int) -> Any:
+    """Return C_rs, from words x runs x lanes."""
+    product = spread(0.0)
+    for at in range(0, z.size, z.shape[1] * WIDTH):
+        product = product + load(z, at + r * WIDTH) * load(z, at + s * WIDTH)
+    return product
 
 
 @kernel
-def _correlate_runs(z: Array, products: Array) -> None:
-    """Fill the upper triangle of runs x runs x voxels with C_rs."""
-    for w in range(len(z)):
-        for r in range(len(products)):
-            for s in range(r + 1, len(products)):
-                for v in range(z.shape[2]):
-                    products[r, s, v] += z[w, r, v] * z[w, s, v]
+def _prepare(tile: Tile, panel: Panel, z: Array, all_z: Array, products: Array) -> None:
+    """For each group of lanes, keep z and the C_rs of all s < r, in the type of those arrays."""
+    lanes, source = np.empty(WIDTH), z.reshape(-1)
+    for group in range(len(all_z)):
+        standardize(tile, group * WIDTH, panel, z)
+        target, k = all_z[group].reshape(-1), 0
+        for at in range(len(source)):
+            target[at] = source[at]
+        for r in range(z.shape[1]):
+            for s in range(r):
+                store(lanes, 0, _correlation(z, r, s))
+                for lane in range(WIDTH):
+                    products[group, k, lane] = lanes[lane]
+                k += 1
 
 
 @kernel
 def _add_pairs(
     z: Array,
     products: Array,
-    first: Array,
-    second: Array,
+    pairs: Array,
     shares: Array,
     constants: Array,
-    scratch: Array,
+    a: Array,
+    start: int,
     scores: Array,
 ) -> None:
     """Add the sum of a_r a_s (C_rs - e_rs) over r != s to `scores`; `shares` holds 1 / m.
@@ -102,37 +72,105 @@ def _add_pairs(
     With p_i = sum of a_r z_ri, the sum of a_r a_s e_rs over all r and s is
     p_i^2 + p_j^2 + (p_i + p_j)^2 / m, and its diagonal is the sum of a_r^2 e_rr.
     """
-    one, least, undecided, weight = constants[0], constants[1], constants[2], constants[3]
-    p_i, p_j, total, a = scratch[0], scratch[1], scratch[2], scratch[3:]
-    for start in range(0, z.shape[2], _WIDTH):
-        width = min(_WIDTH, z.shape[2] - start)
-        for pair in range(len(first)):
-            share = shares[pair]
-            if share == 0:  # too few words remain for a correlation
+    zero, one, least = spread(constants[0]), spread(constants[1]), spread(constants[2])
+    undecided, weight = spread(constants[3]), spread(constants[4])
+    n_groups, n_words, n_runs, _ = z.shape
+    word_size = n_runs * WIDTH
+    for group in range(n_groups):
+        for pair in range(len(shares)):
+            if shares[pair] == 0:  # too few words remain for a correlation
                 continue
-            for v in range(width):
-                p_i[v] = p_j[v] = total[v] = 0
-            for r in range(len(products)):
-                z_i, z_j = z[first[pair], r, start:], z[second[pair], r, start:]
-                for v in range(width):
-                    x, y = z_i[v], z_j[v]
-                    lost = x * x + y * y + (x + y) * (x + y) * share
-                    scale = one / math.sqrt(one - lost) if one - lost > least else undecided
-                    a[r, v] = scale
-                    p_i[v] += scale * x
-                    p_j[v] += scale * y
-                    total[v] += scale * scale * lost
-                for s in range(r):
-                    product = products[s, r, start:]
-                    for v in range(width):
-                        total[v] += (a[r, v] + a[r, v]) * a[s, v] * product[v]
-            out = scores[pair, start:]
-            for v in range(width):
-                x, y = p_i[v], p_j[v]
-                out[v] += weight * (total[v] - x * x - y * y - (x + y) * (x + y) * share)
+            i = (group * n_words + pairs[0, pair]) * word_size
+            j = (group * n_words + pairs[1, pair]) * word_size
+            share, at = spread(shares[pair]), group * products.shape[1] * WIDTH
+            p_i = p_j = diagonal = between = zero
+            for r in range(0, word_size, WIDTH):
+                prefetch(z, j + r + n_words * word_size)
+                x, y = load(z, i + r), load(z, j + r)
+                lost = x * x + y * y + (x + y) * (x + y) * share
+                scale = where_greater(one - lost, least, one / sqrt(one - lost), undecided)
+                store(a, r, scale)
+                p_i, p_j, diagonal = (
+                    p_i + scale * x,
+                    p_j + scale * y,
+                    diagonal + scale * scale * lost,
+                )
+                earlier = zero
+                for s in range(0, r, WIDTH):
+                    earlier, at = earlier + load(a, s) * load(products, at), at + WIDTH
+                between = between + scale * earlier
+            removed = p_i * p_i + p_j * p_j + (p_i + p_j) * (p_i + p_j) * share - diagonal
+            at = pair * scores.shape[1] + start + group * WIDTH
+            store(scores, at, load(scores, at) + weight * (between + between - removed))
 
 
-def _panel_bounds(z: Array, products: Array, m: int) -> Array:
+@dataclass(frozen=True, eq=False)
+class LeaveTwoOut:
+    """Some voxels, prepared to give their stability without any pair of words."""
+
+    design: RunDesign
+    panels: list[tuple[Array, Array]]  # z and C
+
+    @classmethod
+    def create(cls, design: RunDesign, tile: Tile, dtype: type) -> Self:
+        """Take the voxels, and the type in which to evaluate the identity."""
+        panels, n_groups = [], -(-tile.width // WIDTH)
+        for panel in design.panels:
+            z, n_runs = scratch_for(panel), len(panel.starts)
+            shapes = (n_groups, *z.shape), (n_groups, math.comb(n_runs, 2), WIDTH)
+            all_z, products = (padded(shape, dtype) for shape in shapes)
+            _prepare(tile, panel, z, all_z, products)
+            panels.append((all_z, products))
+        return cls(design, panels)
+
+
+def estimate(parts: list[LeaveTwoOut], pairs: Array) -> Array:
+    """Return pairs x `padded` voxels stabilities, NaN where the identity is ill-conditioned."""
+    design, dtype = parts[0].design, parts[0].panels[0][0].dtype.type
+    starts = np.cumsum([0, *(WIDTH * len(part.panels[0][0]) for part in parts)]).tolist()
+    scores, scratch = (
+        padded((pairs.shape[1], starts[-1]), dtype),
+        padded((design.n_runs, WIDTH), dtype),
+    )
+    constants = np.array([0, 1, _LEAST_VARIANCE[dtype], np.nan, 1 / design.n_correlations], dtype)
+    for k, panel in enumerate(design.panels):
+        remaining = panel.present.sum() - panel.present[pairs].sum(axis=0)
+        shares = ((remaining > 1) / np.maximum(remaining, 1)).astype(dtype)
+        for part, start in zip(parts, starts, strict=False):
+            _add_pairs(*part.panels[k], pairs, shares, constants, scratch, start, scores)
+    return scores
+
+
+def exact(design: RunDesign, tile: Tile, pairs: Array) -> Array:
+    """Return pairs x voxels stabilities in float64, recomputing those that the identity loses."""
+    scores = estimate([LeaveTwoOut.create(design, tile, np.float64)], pairs)[:, : tile.width]
+    for pair in np.flatnonzero(np.isnan(scores.sum(axis=1))):
+        voxels = np.flatnonzero(np.isnan(scores[pair]))
+        lost = Responses(tile.X, design.words).window(tile.start + voxels)
+        scores[pair, voxels] = design.stability(lost, without=tuple(pairs[:, pair]))
+    return scores
+
+
+def float32_error(design: RunDesign) -> float:
+    """Bound the error of an `estimate` in float32.
+
+    In units of (rounding / least variance): the inputs and the a_r contribute under 20, the sums
+    over R runs under 9 R + 20, and each panel at most 1.
+    """
+    units = 9 * design.n_runs + 40 + len(design.panels)
+    return units * float(np.finfo(np.float32).eps) / 2 / _LEAST_VARIANCE[np.float32]
+
+
+@formula
+def _keep_two_largest(largest: Any, second: Any, value: Any) -> tuple[Any, Any]:
+    smaller = where_greater(value, largest, largest, value)
+    return where_greater(value, largest, value, largest), where_greater(
+        smaller, second, smaller, second
+    )
+
+
+@kernel
+def _add_bounds(tile: Tile, panel: Panel, z: Array, signed: Array, bounds: Array) -> None:
     """Bound N, the sum of a_r a_s (C_rs - e_rs) over r != s, for every pair of words at once.
 
     N = sum(C) - sum(e) + sum((a_r a_s - 1) (C_rs - e_rs)), and each part is bounded by a term of
@@ -149,138 +187,47 @@ def _panel_bounds(z: Array, products: Array, m: int) -> Array:
     The two largest terms over the words give the upper bound, and the two smallest the lower. A
     term of 0 is among them, for a test word that the panel lacks.
     """
-    n_runs, width = z.shape[1:]
-    limit = n_runs * (n_runs - 1.0)
-    if m < 2:
-        return np.array([[-limit], [limit]])
-    both = products + products.swapaxes(0, 1)
-    signed = np.stack([both.clip(max=0).sum(axis=1), both.clip(min=0).sum(axis=1)])
-    extremes = np.zeros((2, 2, width))
-    _extreme_terms(z, signed, m, np.zeros((7, width)), extremes)
-    bounds = both.sum(axis=(0, 1)) + extremes.sum(axis=1) * [[-1], [1]]
-    return bounds.clip(-limit, limit)
-
-
-@kernel
-def _extreme_terms(z: Array, signed: Array, m: int, scratch: Array, extremes: Array) -> None:
-    """Keep the two furthest terms of `_panel_bounds`, downward and upward, as magnitudes."""
-    n_words, n_runs, width = z.shape
-    t, p, f, down, up = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    largest, next_largest, k = scratch[5], scratch[6], 1 + 2 / m
-    for w in range(n_words):
+    n_words, n_runs, _ = z.shape
+    zero, one, limit = spread(0.0), spread(1.0), spread(n_runs * (n_runs - 1.0))
+    m = panel.present.sum() - 2
+    k = spread(1 + 2 / m if m >= 2 else 1e50)
+    for v in range(0, tile.width, WIDTH):
+        standardize(tile, v, panel, z)
+        signed[:] = 0.0  # for each run, minus the sum of its negative C_rs, and C+_r
+        whole = zero
         for r in range(n_runs):
-            for v in range(width):
-                square = z[w, r, v] * z[w, r, v]
-                next_largest[v] = max(next_largest[v], min(largest[v], square))
-                largest[v] = max(largest[v], square)
-    gain = largest
-    for v in range(width):  # k L; where H reaches 1, large enough to make the bounds trivial
-        gain[v] = k / max(1 - k * (largest[v] + next_largest[v]), 1e-100)
-    for w in range(n_words):
-        for v in range(width):
-            t[v] = p[v] = f[v] = down[v] = up[v] = 0.0
-        for r in range(n_runs):
-            for v in range(width):
-                square = z[w, r, v] * z[w, r, v]
-                t[v] += z[w, r, v]
-                p[v] += square
-                f[v] += square * square
-            for v in range(width):
-                square = z[w, r, v] * z[w, r, v]
-                down[v] -= square * signed[0, r, v]
-                up[v] += square * signed[1, r, v]
-        for v in range(width):
-            rest = k * ((n_runs - 2) * f[v] + p[v] * p[v])
-            down[v] = k * t[v] * t[v] - p[v] + gain[v] * (down[v] + rest)
-            up[v] = k * p[v] - t[v] * t[v] + gain[v] * (up[v] + rest)
-        for side in range(2):
-            terms, furthest, second = scratch[3 + side], extremes[side, 0], extremes[side, 1]
-            for v in range(width):
-                second[v] = max(second[v], min(furthest[v], terms[v]))
-                furthest[v] = max(furthest[v], terms[v])
+            for s in range(r):
+                c = _correlation(z, r, s)
+                whole, positive = whole + c + c, where_greater(c, zero, c, zero)
+                for at in (2 * r * WIDTH, 2 * s * WIDTH):
+                    store(signed, at, load(signed, at) + positive - c)
+                    store(signed, at + WIDTH, load(signed, at + WIDTH) + positive)
+        largest = second = zero
+        for at in range(0, z.size, WIDTH):
+            largest, second = _keep_two_largest(largest, second, load(z, at) * load(z, at))
+        spare = one - k * (largest + second)
+        gain = where_greater(spare, zero, k / spare, spread(1e100))  # k L, or no bound at all
+        down1 = down2 = up1 = up2 = zero
+        for w in range(n_words):
+            t = p = f = down = up = zero
+            for r in range(n_runs):
+                value = load(z, (w * n_runs + r) * WIDTH)
+                square = value * value
+                t, p, f = t + value, p + square, f + square * square
+                down = down + square * load(signed, 2 * r * WIDTH)
+                up = up + square * load(signed, (2 * r + 1) * WIDTH)
+            rest = k * (spread(n_runs - 2.0) * f + p * p)
+            down1, down2 = _keep_two_largest(down1, down2, k * t * t - p + gain * (down + rest))
+            up1, up2 = _keep_two_largest(up1, up2, k * p - t * t + gain * (up + rest))
+        low, high, at = down1 + down2 - whole, whole + up1 + up2, bounds.shape[1] + v
+        store(bounds, v, load(bounds, v) - where_greater(low, limit, limit, low))
+        store(bounds, at, load(bounds, at) + where_greater(high, limit, limit, high))
 
 
-def _bounds_of_tile(features: slice, responses: Responses, design: RunDesign) -> Array:
-    block = responses.read(features)
-    usable = responses.usable(block, features)
-    return np.where(usable, LeaveTwoOut.create(design, block).bounds(), np.nan)
-
-
-def _range_of_tile(features: Array, responses: Responses, design: RunDesign) -> Array:
-    """Bound some voxels by visiting every pair in float32; NaN where that tells nothing."""
-    voxels = LeaveTwoOut.create(design, responses.read(features), np.float32)
-    first, second = np.triu_indices(design.n_words, 1)
-    low, high = np.full(len(features), np.inf), np.full(len(features), -np.inf)
-    for span in spans(len(first), 512):
-        scores = voxels.estimate(first[span], second[span])
-        low, high = np.minimum(low, scores.min(axis=0)), np.maximum(high, scores.max(axis=0))
-    # No term exceeds 1 / least variance, and a score has been through at most this many roundings.
-    roundings = (design.n_runs + 8) ** 2
-    slack = roundings * float(np.finfo(np.float32).eps) / _LEAST_VARIANCE[np.float32]
-    return np.stack([low - slack, high + slack])
-
-
-def _split(bounds: Array, k: int) -> tuple[Array, Array]:
-    """Mark the voxels that must be among the top k, and those that may be, given their bounds."""
-    low, high = bounds[0] - 2 * EQUAL, bounds[1] + 2 * EQUAL
-    if k in (0, len(low)):
-        return np.full(len(low), k > 0), np.zeros(len(low), dtype=bool)
-    always = low > np.partition(high, -k - 1)[-k - 1]
-    return always, ~always & (high >= np.partition(low, -k)[-k])
-
-
-def check_voxel_count(k: int, n_usable: int, n_features: int) -> None:
-    """Refuse to select more voxels than there are."""
-    if k > n_usable:
-        raise ValueError(
-            f"n_voxels is {k}, but only {n_usable} of the {n_features} voxels are neither flat nor "
-            "NaN. Ask for fewer, or use all with n_voxels=None."
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class PairSelection:
-    """The k most stable voxels without each pair of words.
-
-    Attributes
-    ----------
-    always, contested : ndarray of int
-        Voxels that every pair selects, and those that some pair may select.
-    places : int
-        How many contested voxels each pair selects.
-    n_unusable : int
-        The number of voxels that are flat or NaN throughout.
-    """
-
-    always: Array
-    contested: Array
-    places: int
-    n_unusable: int
-    voxels: LeaveTwoOut
-
-    @classmethod
-    def create(cls, responses: Responses, design: RunDesign, k: int, **runner: Any) -> Self:
-        """Narrow the voxels by proven bounds: first in closed form, then pair by pair."""
-        runner["description"] = "Selecting voxels"
-        tiles = run_chunks(_bounds_of_tile, responses.tiles(), responses, design, **runner)
-        bounds = np.concatenate(list(tiles), axis=1)
-        usable = np.flatnonzero(~np.isnan(bounds[0]))
-        check_voxel_count(k, len(usable), responses.n_features)
-        certain, open_ = _split(bounds[:, usable], k)
-        always, contested = usable[certain], usable[open_]
-        if contested.size:
-            width = int(np.clip(2**28 // (design.n_words * design.n_runs) ** 2, 16, _WIDTH))
-            chunks = np.split(contested, range(width, len(contested), width))
-            tiles = run_chunks(_range_of_tile, chunks, responses, design, **runner)
-            low, high = np.concatenate(list(tiles), axis=1)
-            low, high = np.fmax(low, bounds[0, contested]), np.fmin(high, bounds[1, contested])
-            certain, open_ = _split(np.stack([low, high]), k - len(always))
-            always, contested = np.append(always, contested[certain]), contested[open_]
-        voxels = LeaveTwoOut.create(design, responses.read(contested))
-        return cls(always, contested, k - len(always), responses.n_features - len(usable), voxels)
-
-    def choose(self, first: Array, second: Array) -> Array:
-        """Mark the contested voxels that each of some pairs selects."""
-        if self.places == 0:
-            return np.zeros((len(first), len(self.contested)), dtype=bool)
-        return top_k(self.voxels.exact(first, second), self.places)
+def bounds_of_tile(features: slice, responses: Responses, design: RunDesign) -> Array:
+    """Return a lower and an upper bound on voxels' stabilities, or NaN for unusable voxels."""
+    tile = responses.window(features)
+    usable, bounds = responses.usable(tile.values, features), padded((2, tile.width))
+    for panel in design.panels:
+        _add_bounds(tile, panel, scratch_for(panel), padded((2 * len(panel.starts), WIDTH)), bounds)
+    return np.where(usable, bounds[:, : tile.width] / design.n_correlations, np.nan)

@@ -15,20 +15,26 @@ from neurodecode._checks import check_count, warn
 from neurodecode._chunks import run_chunks
 from neurodecode._jit import kernel
 from neurodecode._labels import as_labels, factorize
-from neurodecode._responses import ROUNDING, Responses, check_new_trials
+from neurodecode._lanes import WIDTH, load, load_wide, padded, spread, sqrt, store, where_greater
+from neurodecode._responses import ROUNDING, Responses, Tile, check_new_trials
 from neurodecode._trials import Trials
 from neurodecode._typing import Array
-from neurodecode.preprocessing._averaging import group_means, repetition_numbers
+from neurodecode.preprocessing._averaging import repetition_numbers
 
 # Stabilities closer than this differ by rounding alone, and count as equal.
 EQUAL = 1e-10
 
 
 class Panel(NamedTuple):
-    """Runs that are all compared with each other, on the same words."""
+    """Runs that are all compared with each other, on the same words.
 
-    runs: Array
+    Word w in the panel's run r has the trials ``rows[starts[r, w]:ends[r, w]]``.
+    """
+
     present: Array  # a boolean for each word
+    rows: Array
+    starts: Array
+    ends: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +46,6 @@ class RunDesign:
     """
 
     words: Array
-    runs: Array
     n_words: int
     n_runs: int
     panels: list[Panel]
@@ -57,7 +62,11 @@ class RunDesign:
         groups = [alike for alike in kinds.values() if len(alike) > 1]
         for one, other in itertools.combinations(kinds.values(), 2):
             groups += [list(pair) for pair in itertools.product(one, other)]
-        panels = [Panel(np.array(group), shown[group[0]] & shown[group[1]]) for group in groups]
+        cells = codes * shown.shape[1] + words
+        rows, sizes = cells.argsort(kind="stable"), np.bincount(cells, minlength=shown.size)
+        ends = sizes.cumsum().reshape(shown.shape)
+        starts = ends - sizes.reshape(shown.shape)
+        panels = [Panel(shown[g[0]] & shown[g[1]], rows, starts[g], ends[g]) for g in groups]
         panels = [panel for panel in panels if panel.present.sum() >= 2]
         if not panels:
             raise ValueError(
@@ -65,81 +74,90 @@ class RunDesign:
                 f"two words here ({len(words)} samples, {shown.shape[1]} words, {len(shown)} runs "
                 "or repetitions). Leave out runs to treat a word's nth trial as its nth repetition."
             )
-        return cls(words, codes, shown.shape[1], len(shown), panels)
+        return cls(words, shown.shape[1], len(shown), panels)
 
     @property
     def n_correlations(self) -> int:
         """The number of ordered pairs of runs over which a stability is the mean."""
-        return sum(math.perm(len(panel.runs), 2) for panel in self.panels)
+        return sum(math.perm(len(panel.starts), 2) for panel in self.panels)
 
-    def cells(self, block: Array) -> Array:
-        """Return words x runs x voxels; a word shown twice in a run has its mean there."""
-        codes = self.words * self.n_runs + self.runs
-        means = group_means(block, codes, self.n_words * self.n_runs)
-        return means.reshape(self.n_words, self.n_runs, block.shape[1])
-
-    def stability(self, cells: Array, without: tuple[int, ...] = ()) -> Array:
-        """Return each voxel's mean correlation between runs, leaving some words out.
-
-        For unit vectors, the sum of z_r . z_s over r != s is |sum of z_r|^2 - sum of |z_r|^2.
-        """
-        total = np.zeros(cells.shape[2])
-        for runs, present in self.panels:
-            present = present.copy()
+    def stability(self, tile: Tile, without: tuple[int, ...] = ()) -> Array:
+        """Return each voxel's mean correlation between runs, leaving some words out."""
+        sums = padded((tile.width,))
+        for panel in self.panels:
+            present = panel.present.copy()
             present[list(without)] = False
-            z = standardize(cells, runs, present)
-            total += np.square(z.sum(axis=1)).sum(axis=0) - np.einsum("wrv,wrv->v", z, z)
-        return total / self.n_correlations
+            _add_correlations(tile, panel._replace(present=present), scratch_for(panel), sums)
+        return sums[: tile.width] / self.n_correlations
 
 
-def standardize(cells: Array, runs: Array, present: Array) -> Array:
-    """Centre each run of each voxel over the words present, and scale it to unit norm.
-
-    Absent words are 0. So is a run that is constant, which thus correlates 0 with every other.
-    """
-    z = np.zeros((len(cells), len(runs), cells.shape[2]))
-    _standardize(cells, runs, np.flatnonzero(present), z, np.empty((2, cells.shape[2])))
-    return z
+def scratch_for(panel: Panel) -> Array:
+    """Return room for what `standardize` writes."""
+    return padded((len(panel.present), len(panel.starts), WIDTH))
 
 
 @kernel
-def _standardize(cells: Array, runs: Array, words: Array, z: Array, scratch: Array) -> None:
-    mean, scale, width = scratch[0], scratch[1], cells.shape[2]
-    for r in range(len(runs)):
-        for v in range(width):
-            mean[v] = scale[v] = 0.0
-        for w in words:
-            for v in range(width):
-                mean[v] += cells[w, runs[r], v]
-        for v in range(width):
-            mean[v] /= len(words)
-        for w in words:
-            for v in range(width):
-                z[w, r, v] = residual = cells[w, runs[r], v] - mean[v]
-                scale[v] += residual * residual
-        for v in range(width):
-            varies = scale[v] > len(words) * (ROUNDING * mean[v]) ** 2
-            scale[v] = 1.0 / math.sqrt(scale[v]) if varies else 0.0
-        for w in words:
-            for v in range(width):
-                z[w, r, v] *= scale[v]
+def standardize(tile: Tile, v: int, panel: Panel, z: Array) -> None:
+    """Fill words x runs x lanes `z`, for the voxels from `v`: each run centred, of unit norm.
+
+    A word shown twice counts with its mean, and an absent word is left at 0. A run that is
+    constant becomes 0, and so correlates 0 with every other.
+    """
+    (X, start, width), (present, rows, starts, ends) = tile, panel
+    zero, count, stride = spread(0.0), np.float64(present.sum()), len(starts) * WIDTH
+    for r in range(len(starts)):
+        mean = squares = zero
+        for w in range(len(present)):
+            if present[w]:
+                cell = zero
+                for k in range(starts[r, w], ends[r, w]):
+                    cell = cell + load_wide(X, rows[k] * X.shape[1] + start + v, width - v)
+                if ends[r, w] > starts[r, w] + 1:
+                    cell = cell / spread(np.float64(ends[r, w] - starts[r, w]))
+                store(z, w * stride + r * WIDTH, cell)
+                mean = mean + cell
+        mean = mean / spread(count)
+        for w in range(len(present)):
+            if present[w]:
+                residual = load(z, w * stride + r * WIDTH) - mean
+                squares = squares + residual * residual
+        rounding = spread(count * ROUNDING**2) * mean * mean
+        scale = where_greater(squares, rounding, spread(1.0) / sqrt(squares), zero)
+        for w in range(len(present)):
+            if present[w]:
+                store(z, w * stride + r * WIDTH, (load(z, w * stride + r * WIDTH) - mean) * scale)
 
 
-def top_k(scores: Array, k: int) -> Array:
-    """Mark the k largest scores of each row; equal scores go to the lower index."""
-    cut = np.partition(scores, -k, axis=-1)[..., [-k]]
-    chosen = scores >= cut - EQUAL
-    if np.count_nonzero(chosen) * scores.shape[-1] > k * scores.size:
-        above = scores > cut + EQUAL
-        places = k - above.sum(axis=-1, keepdims=True)
-        chosen &= above | ((chosen & ~above).cumsum(axis=-1) <= places)
-    return chosen
+@kernel
+def _add_correlations(tile: Tile, panel: Panel, z: Array, sums: Array) -> None:
+    """Add the sum of z_r . z_s over r != s, which is |sum of z_r|^2 - sum of |z_r|^2."""
+    n_words, n_runs, _ = z.shape
+    for v in range(0, tile.width, WIDTH):
+        standardize(tile, v, panel, z)
+        result = load(sums, v)
+        for w in range(n_words):
+            t = p = spread(0.0)
+            for r in range(n_runs):
+                value = load(z, (w * n_runs + r) * WIDTH)
+                t, p = t + value, p + value * value
+            result = result + (t * t - p)
+        store(sums, v, result)
+
+
+def top_k(scores: Array, k: int | Array) -> Array:
+    """Mark the k largest scores of each row; equal scores go to the lower index.
+
+    `k` is at least 1, and may be a column with a number for each row.
+    """
+    k = np.broadcast_to(k, (*scores.shape[:-1], 1))
+    cut = np.take_along_axis(np.sort(scores), -k, axis=-1)
+    above, equal = scores > cut + EQUAL, np.abs(scores - cut) <= EQUAL
+    return above | (equal & (equal.cumsum(axis=-1) <= k - above.sum(axis=-1, keepdims=True)))
 
 
 def _stability_tile(features: slice, responses: Responses, design: RunDesign) -> Array:
-    block = responses.read(features)
-    usable = responses.usable(block, features)
-    return np.where(usable, design.stability(design.cells(block)), np.nan)
+    tile = responses.window(features)
+    return np.where(responses.usable(tile.values, features), design.stability(tile), np.nan)
 
 
 def stabilities(
@@ -147,7 +165,7 @@ def stabilities(
 ) -> Array:
     """Return the stability of every feature, or NaN for one that is flat or NaN throughout."""
     options: dict[str, Any] = {"n_jobs": n_jobs, "memory": memory, "description": "Stability"}
-    tiles = run_chunks(_stability_tile, responses.tiles(), responses, design, **options)
+    tiles = run_chunks(_stability_tile, responses.tiles(size=2**18), responses, design, **options)
     return np.concatenate(list(tiles))
 
 

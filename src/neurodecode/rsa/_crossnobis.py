@@ -1,7 +1,7 @@
 """Cross-validated Mahalanobis distances, with runs as folds."""
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cholesky, solve_triangular
 
 from neurodecode._labels import factorize, quote
 from neurodecode._responses import ROUNDING
@@ -44,9 +44,10 @@ def crossnobis(block: Array, codes: Array, folds: Array) -> tuple[Array, int]:
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=noisy)
     cells = folds * n_words + codes
     counts = np.bincount(cells, minlength=n_runs * n_words).reshape(n_runs, n_words, 1)
-    within = group_means((block - means.mean(axis=0)) * scale, cells, n_runs * n_words)
-    weighted = _times_precision(within, residuals * scale, dof, int(noisy.sum()))
-    within, weighted = (x.reshape(n_runs, n_words, -1) for x in (within, weighted))
+    residuals *= scale
+    trials = (block - means.mean(axis=0)) * scale
+    factors = _precision_factors(trials, residuals, codes, cells, counts.size, int(noisy.sum()))
+    weighted, within = (factor.reshape(n_runs, n_words, -1) for factor in factors)
     totals, sizes = (counts * within).sum(axis=0), counts.sum(axis=0)
 
     distances = np.zeros((n_words, n_words))
@@ -58,21 +59,32 @@ def crossnobis(block: Array, codes: Array, folds: Array) -> tuple[Array, int]:
     return -distances / (shown.T @ shown) / noisy.sum(), int(noisy.sum())
 
 
-def _times_precision(patterns: Array, z: Array, dof: int, n_features: int) -> Array:
-    """Multiply by the inverse of s I + (1 - s) z'z / dof, for standardised residuals z.
+def _precision_factors(
+    trials: Array, z: Array, codes: Array, cells: Array, n_cells: int, n_features: int
+) -> tuple[Array, Array]:
+    """Return A and B with A B' = M P M', for the cells' mean patterns M.
 
-    s is the shrinkage of Schaefer and Strimmer (2005), normalised as in rsatoolbox. Its sums over
-    pairs of features, and the inverse (by Woodbury's identity), need only the smaller Gram matrix.
+    P is the inverse of s I + (1 - s) z'z / dof, for standardised residuals z and the shrinkage s
+    of Schaefer and Strimmer (2005), normalised as in rsatoolbox. With more features than trials,
+    Woodbury's identity gives all of it from the trials' dot products.
     """
-    n, wide = len(z), z.shape[1] > len(z)
-    gram, squares = z @ z.T if wide else z.T @ z, np.square(z)
+    n, n_words, wide = len(z), codes.max() + 1, z.shape[1] > len(z)
+
+    def residual(rows: Array) -> Array:
+        return rows - group_means(rows, codes, n_words)[codes]
+
+    if wide:
+        products = trials @ trials.T
+        with_residuals = residual(products)
+    gram, squares, dof = residual(with_residuals.T) if wide else z.T @ z, np.square(z), n - n_words
     of_means = (np.vdot(gram, gram) - n_features * dof**2) / (n - 1) ** 2
     of_squares = (np.square(squares.sum(axis=1)).sum() - np.vdot(squares, squares)) / (n - 1)
     shrinkage = np.clip(n / dof**2 * (of_squares / of_means - 1), 1e-10, 1) if of_means > 0 else 1
-    gram *= (1 - shrinkage) / dof
-    gram.flat[:: len(gram) + 1] += shrinkage
-    factor = cho_factor(gram, overwrite_a=True, check_finite=False)
+    gram = gram * (1 - shrinkage) / dof + shrinkage * np.eye(len(gram))
+    means = group_means(with_residuals.T if wide else trials, cells, n_cells)
+    root = cholesky(gram, lower=True, check_finite=False)
+    solved = solve_triangular(root, means.T, lower=True, check_finite=False).T
     if not wide:
-        return cho_solve(factor, patterns.T, check_finite=False).T
-    loadings = cho_solve(factor, z @ patterns.T, check_finite=False).T * (1 - shrinkage) / dof
-    return (patterns - loadings @ z) / shrinkage
+        return solved, solved
+    plain = group_means(group_means(products, cells, n_cells).T, cells, n_cells)
+    return (plain - (1 - shrinkage) / dof * (solved @ solved.T)) / shrinkage, np.eye(n_cells)

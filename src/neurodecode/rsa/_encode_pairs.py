@@ -16,12 +16,13 @@ from neurodecode._chunks import run_chunks, serial_blas, spans, timed_spans
 from neurodecode._jit import summing_kernel
 from neurodecode._similarity import ANGULAR, Similarity, check_word_count
 from neurodecode._typing import Array, RandomState
-from neurodecode.preprocessing._leave_two_out import PairSelection
+from neurodecode.preprocessing._pair_selection import PairSelection
 from neurodecode.preprocessing._stability import RunDesign
 from neurodecode.rsa._decode_pairs import TIE_RULES, PairDecoding
 from neurodecode.rsa._inputs import Brain, Model, Source, category_strata, word_categories, words_of
 from neurodecode.rsa._margins import TIE, fuse, half_points
 from neurodecode.rsa._metrics import from_products, shift
+from neurodecode.rsa._selected_rows import selected_patterns
 from neurodecode.stats._permutations import Permutations
 
 MAX_WORDS = 2_000
@@ -119,8 +120,8 @@ class _Patterns(NamedTuple):
         if self.selection is None:
             yield slice(0, len(pairs)), self.values
             return
-        always = np.ones(len(self.selection.always), dtype=bool)
-        for k, chosen in enumerate(self.selection.choose(*pairs.T.copy())):
+        always = np.ones(self.selection.n_always, dtype=bool)
+        for k, chosen in enumerate(self.selection.choose(pairs.T.copy())):
             yield slice(k, k + 1), _grams(self.values[:, np.append(always, chosen)], self.metric)
 
 
@@ -211,7 +212,7 @@ def encode_pairs(
             responses, codes, runs = source.trials_of(words, "n_voxels")
             k, design = check_count(n_voxels, "n_voxels", 2), RunDesign.create(codes, runs)
             chosen = PairSelection.create(responses, design, k, n_jobs=n_jobs)
-            values, _ = source.patterns(words, metric, np.append(chosen.always, chosen.contested))
+            values = selected_patterns(source, words, chosen, metric)
             patterns, n_unusable = _Patterns(values, metric, chosen), chosen.n_unusable
 
     seconds = 4e-8 * n if n_voxels is None else 1e-4 + 1e-9 * n**3  # for one pair

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from neurodecode._checks import as_numbers, check_choice, check_memory, warn
+from neurodecode._chunks import serial_blas
 from neurodecode._labels import (
     as_labels,
     canonical_order,
@@ -121,7 +122,8 @@ class Source:
             check_memory(56 * len(codes) * every.stop, "Crossnobis", "Use fewer voxels.")
             block = responses.read(every)
             block = block.compress(responses.usable(block, every), axis=1)
-            values, n_used = crossnobis(block, codes, folds)
+            with serial_blas:
+                values, n_used = crossnobis(block, codes, folds)
             if not n_used:
                 raise ValueError(f"No feature of {self.name} varies between repetitions of a word.")
             check_patterns(group_means(block, codes, len(words)), words, metric, self.name)

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from neurodecode._checks import check_choice, check_count, check_memory
-from neurodecode._chunks import run_chunks, spans
+from neurodecode._chunks import run_chunks
 from neurodecode._similarity import check_word_count
 from neurodecode._typing import Array
-from neurodecode.preprocessing._leave_two_out import PairSelection, check_voxel_count
+from neurodecode.preprocessing._pair_selection import PairSelection, check_voxel_count
 from neurodecode.preprocessing._stability import RunDesign, stabilities, top_k
 from neurodecode.rsa._inputs import Source
 from neurodecode.rsa._metrics import (
     METRICS,
+    check_patterns,
     cross_similarity,
     from_products,
     shift,
@@ -48,17 +49,21 @@ def brain_rows(
     check_word_count(len(words), MAX_WORDS_WITH_SELECTION, job)
     check_memory(20 * len(words) ** 3, f"With {len(words)} words, {job}", "Use selection='all'.")
     chosen = PairSelection.create(responses, design, k, **runner)
-    patterns = brain.patterns(words, metric, np.append(chosen.always, chosen.contested))[0]
+    patterns = selected_patterns(brain, words, chosen, metric)
     return _all_rows(chosen, shift(patterns, metric), metric, **runner), chosen.n_unusable
+
+
+def selected_patterns(brain: Source, words: Array, chosen: PairSelection, metric: str) -> Array:
+    """Return the words' patterns over the voxels that some pair may select, checked."""
+    check_patterns(chosen.patterns, words, metric, f"the selected voxels of {brain.name}")
+    return chosen.patterns
 
 
 def _all_rows(chosen: PairSelection, patterns: Array, metric: str, **runner: Any) -> Array:
     n_words = len(patterns)
-    fixed, contested = np.split(patterns, [len(chosen.always)], axis=1)
+    fixed, contested = np.split(patterns, [chosen.n_always], axis=1)
     shared = chosen, fixed @ fixed.T, fixed.sum(axis=1), np.ascontiguousarray(contested.T), metric
-    first, second = np.triu_indices(n_words, 1)
-    size = int(np.clip(2**18 // (len(chosen.contested) + n_words), 16, 256))
-    chunks = [(first[span], second[span]) for span in spans(len(first), size)]
+    chunks = chosen.pair_blocks()
     rows = np.zeros((n_words, n_words, n_words))
     results = run_chunks(_rows_of_pairs, chunks, *shared, description="Similarity", **runner)
     for (i, j), both in zip(chunks, results, strict=True):
@@ -67,7 +72,7 @@ def _all_rows(chosen: PairSelection, patterns: Array, metric: str, **runner: Any
 
 
 def _rows_of_pairs(
-    pairs: tuple[Array, Array],
+    words: Array,
     chosen: PairSelection,
     fixed_products: Array,
     fixed_sums: Array,
@@ -79,19 +84,19 @@ def _rows_of_pairs(
     Sums over voxels add, so those that all of these pairs select are summed once, and the few on
     which they differ enter through a product with each pair's 0/1 weights.
     """
-    words = np.stack(pairs)
-    selected = chosen.choose(*pairs)
+    selected = chosen.choose(words)
     by_all = selected.all(axis=0)
     by_some = selected.any(axis=0) & ~by_all
     common, varying = contested[by_all], contested[by_some]
     weights = selected[:, by_some].astype(np.float64)
 
-    gram = fixed_products + common.T @ common
-    products = gram[words] + (weights * varying.T[words]) @ varying
-    norms = gram.diagonal() + weights @ np.square(varying)
+    distinct, index = np.unique(words, return_inverse=True)
+    gram = fixed_products[distinct] + common.T[distinct] @ common
+    products = gram[index.reshape(words.shape)] + (weights * varying.T[words]) @ varying
+    norms = fixed_products.diagonal() + np.square(common).sum(axis=0) + weights @ np.square(varying)
     pair = np.arange(len(weights))
     if metric == "correlation":
-        k = len(chosen.always) + chosen.places
+        k = chosen.n_always + chosen.places
         sums = fixed_sums + common.sum(axis=0) + weights @ varying
         products -= sums[pair, words][..., None] * (sums / k)
         centred = norms - sums * sums / k

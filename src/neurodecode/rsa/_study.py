@@ -367,7 +367,8 @@ class Study:
         table = table.loc[self.models, list(self.subsets)].rename_axis(index=None, columns=None)
         title = (
             f"<Study: {len(self.participants)} participants, {len(self.labels)} words "
-            f"({len(self.words_left_out)} left out), {self.settings['n_permutations']} permutations>"
+            f"({len(self.words_left_out)} left out), "
+            f"{self.settings['n_permutations']} permutations>"
         )
         return f"{title}\nMean accuracy:\n{table.to_string(float_format='{:.3f}'.format)}"
 

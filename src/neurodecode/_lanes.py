@@ -1,20 +1,32 @@
 """Sixteen numbers that a kernel treats as one.
 
-numba vectorises innermost loops only, and a Fourier transform has none that suit. `Lanes` is
-LLVM's own vector type, which becomes whatever registers the processor has. Everything here can
-be called inside kernels only, and nothing checks bounds.
+numba vectorises innermost loops only, and cannot keep the state of an outer loop in registers.
+`Lanes` is LLVM's own vector type, which becomes whatever registers the processor has. All but
+`padded` can be called inside kernels only, and nothing checks bounds.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from neurodecode._typing import Array
+
 WIDTH = 16
+
+
+def padded(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
+    """Return zeros whose last axis is rounded up to whole lanes, each within one cache line."""
+    shape = (*shape[:-1], -(-shape[-1] // WIDTH) * WIDTH)
+    buffer: Array = np.zeros(math.prod(shape) + WIDTH, dtype)
+    skip = -buffer.__array_interface__["data"][0] % 64 // buffer.itemsize
+    return buffer[skip : skip + math.prod(shape)].reshape(shape)
 
 
 class Lanes(types.Type):
@@ -54,6 +66,53 @@ def load(_: Any, array: Any, start: Any) -> Any:
         return builder.load(_address(context, builder, array, values), align=1)
 
     return Lanes(array.dtype)(array, types.intp), emit
+
+
+def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    """Emit a call of one of LLVM's own functions."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+@_primitive
+def load_wide(_: Any, array: Any, start: Any, count: Any) -> Any:
+    """Return `load` in float64, with 0 in the lanes from `count` on, which are not read."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source = _address(context, builder, array, values)
+        kind, count = context.get_value_type(Lanes(array.dtype)), values[2]
+        result, rest = (cgutils.alloca_once(builder, kind) for _ in range(2))
+        whole = builder.icmp_signed(">=", count, count.type(WIDTH))
+        with builder.if_else(whole, likely=True) as (usually, at_the_end):
+            with usually:
+                builder.store(builder.load(source, align=1), result)
+            with at_the_end:
+                builder.store(kind(None), rest)
+                cgutils.raw_memcpy(builder, rest, source, count, array.dtype.bitwidth // 8)
+                builder.store(builder.load(rest), result)
+        lanes = builder.load(result)
+        wide = context.get_value_type(signature.return_type)
+        return lanes if kind == wide else builder.fpext(lanes, wide)
+
+    return Lanes(types.float64)(array, types.intp, types.intp), emit
+
+
+@_primitive
+def prefetch(_: Any, array: Any, start: Any) -> Any:
+    """Ask for the lanes at `start` to be brought into cache. They need not exist."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, array, values), cgutils.voidptr_t)
+        for line in range(0, WIDTH * array.dtype.bitwidth // 8, 64):
+            place = builder.gep(address, [cgutils.intp_t(line)])
+            _call(
+                builder,
+                "llvm.prefetch.p0",
+                ir.VoidType(),
+                [place, *map(cgutils.int32_t, (0, 2, 1))],
+            )
+
+    return types.void(array, types.intp), emit
 
 
 @_primitive
@@ -104,6 +163,29 @@ def where_greater(_: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
     return a(a, a, a, a), emit
 
 
+@_primitive
+def any_greater(_: Any, a: Any, b: Any) -> Any:
+    """Tell whether ``a > b`` in any lane."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *values), ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(a, a), emit
+
+
+@_primitive
+def sqrt(_: Any, lanes: Any) -> Any:
+    """Return the square root of each lane."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return _call(
+            builder, f"llvm.sqrt.v{WIDTH}f{lanes.dtype.bitwidth}", values[0].type, list(values)
+        )
+
+    return lanes(lanes), emit
+
+
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
     @_primitive
     def apply(_: Any, a: Any, b: Any) -> Any:
@@ -124,3 +206,4 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
