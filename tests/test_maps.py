@@ -243,10 +243,8 @@ def test_sensors_and_windows_of_time(rng):
 
 def test_a_planted_region_is_found_by_every_test():
     data = nd.datasets.make_word_fmri(8, 20, n_voxels=1500, signal=6)
-    far = [
-        not data.informative[m].any()
-        for m in Neighbourhoods.spheres(data.participants["P1"].mask, 6)
-    ]
+    hoods = Neighbourhoods.spheres(data.participants["P1"].mask, 6)
+    shares = np.array([data.informative[members].mean() for members in hoods])
     options = {"n_permutations": 99, "random_state": 0}
     group = rsa.searchlight(data.participants, data.models["TXen"], 6, "pearson", **options)
     single = naive_bayes.searchlight(data.participants["P1"], 6, **options)
@@ -256,8 +254,8 @@ def test_a_planted_region_is_found_by_every_test():
         group.cluster_pvalues(4, **options),
         single.pvalues,
     ):
-        assert (pvalues[data.informative] <= 0.05).mean() > 0.8
-        assert (pvalues[far] <= 0.05).mean() < 0.02
+        assert (pvalues[shares > 0.8] <= 0.05).mean() > 0.95
+        assert (pvalues[shares == 0] <= 0.05).mean() < 0.02
 
 
 def test_a_planted_window_is_found(rng):

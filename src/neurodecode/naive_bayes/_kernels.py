@@ -393,18 +393,18 @@ def winners(scores: Array) -> Array:
     """Return the best class along axis 1, of two or three axes; the first class wins a tie."""
     stack = np.ascontiguousarray(scores).reshape(*scores.shape[:2], -1)
     best = np.empty((len(stack), stack.shape[2]), dtype=np.intp)
-    _winners(stack, np.empty(stack.shape[2]), best)
+    _winners(stack, best)
     return best.reshape(len(scores), *scores.shape[2:])
 
 
 @kernel
-def _winners(scores: Array, top: Array, best: Array) -> None:
+def _winners(scores: Array, best: Array) -> None:
     for a in range(len(scores)):
-        for b in range(len(top)):
-            top[b], best[a, b] = -np.inf, 0
-        for c in range(scores.shape[1]):
-            for b in range(len(top)):
-                score = scores[a, c, b]
-                better = score - _EQUAL * abs(score) > top[b]
-                best[a, b] = c if better else best[a, b]
-                top[b] = score if better else top[b]
+        for b in range(scores.shape[2]):
+            top = -np.inf
+            for c in range(scores.shape[1]):
+                top = max(top, scores[a, c, b])
+            least, first = top - _EQUAL * abs(top), 0
+            for c in range(scores.shape[1] - 1, -1, -1):
+                first = c if scores[a, c, b] >= least else first
+            best[a, b] = first

@@ -11,7 +11,7 @@ import numpy as np
 from neurodecode._chunks import run_chunks, spans
 from neurodecode._device import batch_size, torch_on
 from neurodecode._jit import kernel, summing_kernel
-from neurodecode._lanes import WIDTH, load, padded, spread, store
+from neurodecode._lanes import WIDTH, load, padded, prefetch, spread, store
 from neurodecode._responses import Responses, Tile
 from neurodecode._typing import Array
 from neurodecode.naive_bayes._folds import Plan
@@ -103,6 +103,7 @@ def _add_scores(
                 )
                 for k in range(min(5, n_classes - c)):
                     at, bonus = (item * n_classes + c + k) * stride + v, offsets.bonus[fold, c + k]
+                    prefetch(out, at + n_classes * stride)
                     store(
                         out,
                         at,

@@ -97,7 +97,8 @@ def _cpu_blocks(
     lanes, numbers = min(_lanes(n), len(orders)), constants(n, np.float32)
     columns, cross = np.empty((2, n_models, n, n, lanes), dtype=np.float32)
     own = np.empty((n_models, *brains[0].unit.shape[:2], lanes), dtype=np.float32)
-    bounds = np.empty((n_models + 1, 2, lanes), dtype=np.float32)
+    # Both sides of each model, then of each partial product; sides apart, or no loop vectorises.
+    bounds = np.empty((2, 2 * n_models, lanes), dtype=np.float32)
     for start in range(0, len(orders), lanes):
         start = min(start, len(orders) - lanes)  # the last block overlaps the one before
         span = slice(start, start + lanes)
@@ -143,7 +144,7 @@ def _count(
             scale_j, leak_j = terms[j, i, 0], terms[j, i, 1]
             for m in range(n_models):
                 for p in range(lanes):
-                    bounds[m, 0, p], bounds[m, 1, p] = odds(
+                    bounds[0, m, p], bounds[1, m, p] = odds(
                         (
                             own[m, i, j * step, p],
                             cross[m, i, j, p],
@@ -167,19 +168,24 @@ def _count(
                     if combinations[c, m] and fused < 0:
                         fused = m
                     elif combinations[c, m]:
-                        for side in range(2):
-                            for p in range(lanes):
-                                so_far = bounds[fused, side, p]
-                                so_far = cap if so_far > cap else so_far
-                                bounds[n_models, side, p] = so_far * bounds[m, side, p]
-                        fused = n_models
+                        for p in range(lanes):
+                            right, wrong = bounds[0, fused, p], bounds[1, fused, p]
+                            right, wrong = (
+                                cap if right > cap else right,
+                                cap if wrong > cap else wrong,
+                            )
+                            bounds[0, n_models + m, p] = right * bounds[0, m, p]
+                            bounds[1, n_models + m, p] = wrong * bounds[1, m, p]
+                        fused = n_models + m
                 all_sure = True
                 for p in range(lanes):
-                    right, wrong = bounds[fused, 0, p] > sure, bounds[fused, 1, p] > sure
-                    counts[0, c, p] += np.int32(right)
-                    all_sure &= right | wrong
+                    won, lost = bounds[0, fused, p] > sure, bounds[1, fused, p] > sure
+                    counts[0, c, p] += np.int32(won)
+                    all_sure &= won | lost
                 if not all_sure:
-                    _settle(exact, combinations[c], bounds[fused], i, j, counts[0, c], counts[1, c])
+                    _settle(
+                        exact, combinations[c], bounds[:, fused], i, j, counts[0, c], counts[1, c]
+                    )
 
 
 @kernel
