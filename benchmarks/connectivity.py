@@ -45,7 +45,3 @@ def main():
             f"{X.nbytes / 1e9 + peak_megabytes(job) / 1e3:.2f} GB in all  target under 4 GB",
             flush=True,
         )
-
-
-if __name__ == "__main__":
-    main()

@@ -1,9 +1,8 @@
 """Reading word vectors, fMRI runs and pictures, beside the libraries that one would use instead.
 
-The vector files take 4 GB of temporary space. ``--scale 0.1`` makes every job a tenth as large.
+The vector files take 4 GB of temporary space.
 """
 
-import argparse
 import functools
 import tempfile
 from pathlib import Path
@@ -15,11 +14,11 @@ from harness import peak_megabytes, report, seconds
 import neurodecode as nd
 
 
-def vectors(folder, scale):
+def vectors(folder):
     from gensim.models import KeyedVectors
 
     rng = np.random.default_rng(0)
-    n_words, pool = int(1_000_000 * scale), rng.normal(size=(1000, 300)).astype(np.float32)
+    n_words, pool = 1_000_000, rng.normal(size=(1000, 300)).astype(np.float32)
     words = [f"word{k}" for k in rng.choice(n_words, 70, replace=False)]
     encodings = {
         "text": [" ".join(f"{x:.6f}" for x in row).encode() for row in pool],
@@ -37,12 +36,12 @@ def vectors(folder, scale):
         path.unlink()
 
 
-def fmri(folder, scale):
+def fmri(folder):
     import nibabel
     from nilearn.maskers import NiftiMasker
 
     rng = np.random.default_rng(0)
-    n_volumes = int(700 * scale)
+    n_volumes = 700
     image = nibabel.Nifti1Image(
         rng.integers(950, 1050, (64, 64, 17, n_volumes), np.int16), np.eye(4)
     )
@@ -64,13 +63,13 @@ def fmri(folder, scale):
     report(f"5 runs of 64 x 64 x 17 x {n_volumes} (NiftiMasker)", job, baseline, target, repeats=1)
 
 
-def pictures(folder, scale):
+def pictures(folder):
     import torch
     from PIL import Image
     from transformers import AutoModelForImageClassification
 
     rng = np.random.default_rng(0)
-    n_pictures, name = int(1400 * scale), "microsoft/resnet-50"
+    n_pictures, name = 1400, "microsoft/resnet-50"
     for k in range(n_pictures):
         (word := folder / "pictures" / f"word{k // 20}").mkdir(parents=True, exist_ok=True)
         coarse = Image.fromarray(rng.integers(0, 256, (60, 80, 3), np.uint8))
@@ -89,13 +88,7 @@ def pictures(folder, scale):
     report(f"{n_pictures:,} pictures (forward pass)", job, baseline, "1.1x", repeats=1, slower=True)
 
 
-def main(scale=1.0):
+def main():
     with tempfile.TemporaryDirectory() as folder:
         for benchmark in vectors, fmri, pictures:
-            benchmark(Path(folder), scale)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1.0)
-    main(parser.parse_args().scale)
+            benchmark(Path(folder))

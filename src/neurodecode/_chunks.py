@@ -24,6 +24,7 @@ from tqdm import tqdm
 T = TypeVar("T")
 
 _PROGRESS_DELAY = 2.0  # seconds of work before a progress bar appears
+_ATTEMPTS = 5
 
 
 def spans(length: int, size: int) -> list[slice]:
@@ -155,6 +156,9 @@ class _Job(Generic[T]):
     store: Any = None
     digest: str = ""
 
+    def __sizeof__(self) -> int:
+        return 2**20  # joblib has Dask send an argument apart, and once, only if it looks large
+
     @classmethod
     def create(cls, function: Callable[..., T], shared: tuple[Any, ...], memory: Any) -> "_Job[T]":
         if memory is None:
@@ -201,6 +205,8 @@ def _dispatch(job: _Job[T], chunks: Sequence[Any], n_jobs: int | None) -> Genera
     """Choose where the chunks run, from `n_jobs` and joblib's configuration."""
     backend = get_active_backend(prefer="threads")[0]
     n_jobs = n_jobs or get_active_backend()[1]
+    if n_jobs is None and backend.default_n_jobs != 1:
+        n_jobs = backend.default_n_jobs  # a cluster's workers, whatever this process is allowed
     if n_jobs is None:
         # joblib tells a worker process its share of the cores, but not a worker thread.
         in_thread = threading.current_thread() is not threading.main_thread()
@@ -210,8 +216,25 @@ def _dispatch(job: _Job[T], chunks: Sequence[Any], n_jobs: int | None) -> Genera
             job, chunks, n_jobs if n_jobs > 0 else joblib.effective_n_jobs(n_jobs)
         )
     else:
-        parallel = joblib.Parallel(n_jobs, return_as="generator")
-        yield from parallel(joblib.delayed(_run)(job, chunk, 1, None) for chunk in chunks)
+        yield from _on_backend(job, chunks, n_jobs)
+
+
+def _on_backend(job: _Job[T], chunks: Sequence[Any], n_jobs: int) -> Iterator[T]:
+    """Run chunks through joblib, and send the job again if a cluster loses it.
+
+    Dask reruns the tasks of a worker that dies, but cancels them if it held the job's only copy.
+    """
+    done = 0
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        calls = (joblib.delayed(_run)(job, chunk, 1, None) for chunk in chunks[done:])
+        try:
+            for result in joblib.Parallel(n_jobs, return_as="generator")(calls):
+                done += 1
+                yield result
+            return
+        except CancelledError:
+            if not attempts_left:
+                raise
 
 
 def _on_threads(job: _Job[T], chunks: Sequence[Any], n_threads: int) -> Iterator[T]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import stats
+from statsmodels.stats.multitest import fdrcorrection
 
 from neurodecode._chunks import run_chunks
 from neurodecode._labels import quote
@@ -253,7 +254,7 @@ class Study:
             significant, own = (each[:-1] <= ALPHA).sum(axis=0), each[-1]
             binomial = np.vectorize(binomial_pvalue)(significant, n)
         t, t_pvalues = one_sample_t(accuracy[:-1] - accuracy[-1])
-        fdr = t_pvalues if n < 2 else stats.false_discovery_control(t_pvalues, axis=None)
+        fdr = t_pvalues if n < 2 else fdrcorrection(t_pvalues.ravel())[1]
         columns = {
             "mean": accuracy[:-1].mean(axis=0),
             "se": stats.sem(accuracy[:-1]) if n > 1 else t,

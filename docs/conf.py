@@ -1,0 +1,37 @@
+import os
+
+import neurodecode
+
+project = "neurodecode"
+release = neurodecode.__version__
+extensions = [
+    "myst_parser",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinx.ext.doctest",
+    "sphinx.ext.napoleon",
+    "sphinx_gallery.gen_gallery",
+]
+html_theme = "furo"
+html_title = "neurodecode"
+html_show_copyright = False
+templates_path = ["_templates"]
+exclude_patterns = ["_build", "_templates"]
+
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 2
+autodoc_typehints = "none"
+autosummary_ignore_module_all = False
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+
+# Without the folder of real recordings, only the examples on simulations are run.
+simulated = "plot_(study|selection_check|parts_of_speech)"
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "gallery",
+    "filename_pattern": "plot_" if "NEURODECODE_DATA" in os.environ else simulated,
+    "abort_on_example_error": True,
+    "download_all_examples": False,
+    "write_computation_times": False,
+}
