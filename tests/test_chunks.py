@@ -6,10 +6,12 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import naive_rsa as naive
+import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -80,6 +82,20 @@ def test_an_interrupt_abandons_the_chunks_not_begun():
     assert len(begun) < 100
 
 
+def test_an_interrupt_reaches_the_chunks_of_a_chunk():
+    begun = []
+
+    def inner(number):
+        begun.append(number)
+        time.sleep(0.001)
+        if len(begun) == 5:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        list(run_chunks(lambda _: list(run_chunks(inner, range(10**4))), range(4), n_jobs=2))
+    assert len(begun) < 10**4
+
+
 def test_only_long_work_shows_progress(capsys, monkeypatch):
     list(run_chunks(abs, range(3), description="Working"))
     assert capsys.readouterr().err == ""
@@ -101,6 +117,7 @@ def test_importing_loads_nothing_heavy():
     )
 
 
+@pytest.mark.skipif(not hasattr(numba.config, "CACHE_LOCATOR_CLASSES"), reason="older numba")
 def test_kernels_run_where_nothing_can_be_cached():
     """numba is told to look only for a notebook's cache, and so finds no place at all."""
     python(

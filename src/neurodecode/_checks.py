@@ -59,6 +59,11 @@ def check_memory(n_bytes: float, what: str, remedy: str) -> None:
         )
 
 
+def same_affine(one: Any, other: Any) -> bool:
+    """Tell whether two images' affines agree to within what a float32 header can hold."""
+    return np.allclose(one.affine, other.affine, rtol=0, atol=1e-3)
+
+
 def warn(message: str) -> None:
     """Issue a warning that points at the first caller outside the package."""
     package, level = str(Path(__file__).parent) + os.sep, 1

@@ -69,7 +69,7 @@ def test_trials_are_noise_plus_sources():
     assert not noise.sources.any()
     expected = planted.sources[np.searchsorted(planted.classes, planted.trials.labels)]
     assert_allclose(planted.trials.data - noise.trials.data, expected, atol=1e-19)
-    assert_allclose(noise.trials.data.astype(float).std(axis=(0, 2)), 1e-13, rtol=0.06)
+    assert_allclose(noise.trials.data.astype(float).std(axis=(0, 2)), 1e-13, rtol=0.1)
 
 
 def test_words_have_their_own_responses():

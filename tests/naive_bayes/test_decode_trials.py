@@ -173,6 +173,16 @@ def test_the_chance_level_of_contributions_is_that_of_noise(rng):
     assert_allclose(result.chance, result.contributions.mean(axis=1), atol=0.015)
 
 
+def test_contributions_find_the_planted_sources():
+    data = nd.datasets.make_sentence_meg(n_sensors=40, n_times=50, signal=3)
+    result = decode_trials(data.trials, average=12, contributions=True)
+    for label, source in zip(data.classes, np.abs(data.sources), strict=True):
+        found = result.contributions[list(result.labels).index(label)]
+        assert found[source > 0.5 * source.max()].mean() > result.chance[label] + 0.3
+        quiet = np.abs(data.sources).max(axis=0) < 0.01 * source.max()
+        assert found[quiet].mean() == pytest.approx(result.chance[label], abs=0.06)
+
+
 def test_classes_that_cannot_be_tested_are_named(rng):
     with pytest.raises(ValueError, match="'c' has only 1"):
         decode_trials(naive.study(rng, (9, 9, 1)))

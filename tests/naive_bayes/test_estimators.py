@@ -99,6 +99,13 @@ def test_whitening_does_no_harm_on_real_eeg(eeg, name):
     assert accuracy(WhitenedGaussianNB(), eeg[name]) > accuracy(PAPER, eeg[name]) - 0.02
 
 
+def test_whitening_gains_where_sensors_share_noise():
+    trials = nd.datasets.make_sentence_meg(
+        n_sensors=40, n_times=30, n_repetitions=2, signal=2
+    ).trials
+    assert accuracy(WhitenedGaussianNB(), trials) > accuracy(PAPER, trials) + 0.2
+
+
 def test_the_selector_keeps_what_contributes_most(rng):
     trials = naive.study(rng, (30, 30), (8, 10), signal=0)
     X, y = trials.data, trials.labels

@@ -78,6 +78,8 @@ TWO_CLASSES = [
     "check_n_features_in",
     "check_pipeline_consistency",
 ]
+if sklearn.__version__.startswith("1.6."):
+    TWO_CLASSES.append("check_n_features_in_after_fitting")
 
 
 def inapplicable(_):

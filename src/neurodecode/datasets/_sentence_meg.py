@@ -12,6 +12,7 @@ from neurodecode._checks import check_count, check_memory
 from neurodecode._chunks import run_chunks, spans
 from neurodecode._trials import Trials
 from neurodecode._typing import Array, RandomState
+from neurodecode.stats._permutations import draw_seed
 
 _SFREQ = 500.0
 _NOISE_TESLA = 1e-13
@@ -109,7 +110,7 @@ def make_sentence_meg(
         f"A simulation of {shape[0]:,} x {n_sensors:,} x {n_times:,}",
         "Lower n_repetitions, n_sensors or n_times.",
     )
-    rng = np.random.default_rng(random_state)
+    rng = np.random.default_rng(draw_seed(random_state))
     design = _design(n_repetitions, varied_words, rng)
     labels = design.pop("label").to_numpy(dtype=str)
     positions = _helmet(n_sensors)

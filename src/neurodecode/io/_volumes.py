@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from neurodecode._checks import check_memory
+from neurodecode._checks import check_memory, same_affine
 from neurodecode._chunks import spans
 from neurodecode._trials import load_mask
 from neurodecode._typing import Array
 from neurodecode.io._files import existing_file, reading
 
-_AFFINE_TOLERANCE = 1e-3  # mm; headers hold affines in single precision
 _VALUES_PER_READ = 2**21
 
 
@@ -67,9 +66,7 @@ def mask_voxels(mask: Any, threshold: float | None, images: list[Any]) -> Array:
 
 
 def _check_grid(image: Any, grid: Any) -> None:
-    if image.shape[:3] != grid.shape[:3] or not np.allclose(
-        image.affine, grid.affine, rtol=0, atol=_AFFINE_TOLERANCE
-    ):
+    if image.shape[:3] != grid.shape[:3] or not same_affine(image, grid):
         raise ValueError(
             f"The mask and all images must lie on one grid, but {image_name(image)} has shape "
             f"{image.shape[:3]} and affine\n{image.affine}\nwhile {image_name(grid)} has shape "

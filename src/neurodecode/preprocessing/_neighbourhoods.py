@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from neurodecode._checks import same_affine
 from neurodecode._chunks import spans
 from neurodecode._jit import kernel
 from neurodecode._labels import quote
@@ -240,7 +241,7 @@ def check_same_mask(one: Any, other: Any, name: str, other_name: str) -> None:
     """Refuse two masks that do not give their columns the same places."""
     if one is None or other is None or one is other:
         return
-    if not np.allclose(one.affine, other.affine, atol=1e-3):
+    if not same_affine(one, other):
         raise ValueError(
             f"The masks of {name} and {other_name} have different affines:\n"
             f"{one.affine}\n{other.affine}"
