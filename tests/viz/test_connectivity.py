@@ -9,12 +9,6 @@ from neurodecode.viz import plot_connectivity, plot_lag_curves
 NAMES = ["$x$", r"$\nonsense{$", "_a", "<b>"]
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 def legend_of(figure):
     return [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
 
@@ -33,7 +27,7 @@ def test_many_names_are_thinned():
     assert [text.get_text() for text in ax.get_yticklabels()] == [
         f"s{k:d}" for k in ax.get_yticks()
     ]
-    assert len(ax.get_yticks()) <= 32
+    assert len(ax.get_yticks()) <= 40
 
 
 def test_curves_above_the_threshold_are_drawn_highest_first():

@@ -1,8 +1,5 @@
 """Plots of connectivity between sensors."""
 
-from typing import Any
-
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -10,17 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from neurodecode._checks import as_numbers
-
-_MOST_NAMES = 32
-# Colours of Okabe and Ito, each with a dash pattern that tells it apart in grey.
-_STYLES = [
-    ("#000000", "solid"),
-    ("#0072B2", "dashed"),
-    ("#D55E00", "dashdot"),
-    ("#009E73", "dotted"),
-    ("#CC79A7", (0, (8, 2))),
-    ("#E69F00", (0, (5, 1, 1, 1, 1, 1))),
-]
+from neurodecode.viz._style import COLOURS, DASHES, draw_matrix, legend, name_ticks, panel, short
 
 
 def plot_connectivity(
@@ -64,20 +51,14 @@ def plot_connectivity(
     pairs = values[np.isfinite(values) & ~np.eye(len(values), dtype=bool)]
     if pairs.size:
         vmin, vmax = pairs.min() if vmin is None else vmin, pairs.max() if vmax is None else vmax
-    figure, ax = _axes(ax, title, (6.4, 5.4))
-    ax.patch.set(hatch="////", edgecolor="0.5")
-    image = ax.imshow(values, cmap="cividis", vmin=vmin, vmax=vmax, interpolation="nearest")
-    low, high = image.get_clim()
-    beyond = ("neither", "min", "max", "both")[(values < low).any() + 2 * (values > high).any()]
-    ax.figure.colorbar(image, ax=ax, extend=beyond).set_label(label, parse_math=False)
+    figure, ax = panel(ax, (6.4, 5.4), title)
+    draw_matrix(ax, values, label, vmin, vmax)
     ax.set(xlabel="Sensor j", ylabel="Sensor i")
-    shown = range(0, len(values), -(-len(values) // _MOST_NAMES))
-    for axis, rotation in (ax.xaxis, 90), (ax.yaxis, 0):
+    for axis in ax.xaxis, ax.yaxis:
         if names is None:
             axis.set_major_locator(MaxNLocator(integer=True))
         else:
-            labels = [texts[k] for k in shown]
-            axis.set_ticks(shown, labels, rotation=rotation, fontsize="x-small", parse_math=False)
+            name_ticks(axis, texts)
     return figure
 
 
@@ -129,28 +110,23 @@ def plot_lag_curves(
     drawn = np.count_nonzero(peaks > (-np.inf if threshold is None else threshold))
     order = np.argsort(-peaks, kind="stable")[:drawn]
 
-    figure, ax = _axes(ax, title, (8, 4.2))
+    figure, ax = panel(ax, (8, 4.2), title)
     ax.axhline(0, color="0.6", linewidth=0.6)
     ax.axvline(0, color="0.6", linewidth=0.6)
     entries = []
-    for k, (colour, dashes) in zip(order, _STYLES, strict=False):
+    for k, colour, dashes in zip(order, COLOURS, DASHES, strict=False):
         top = heights[k].argmax()
         (line,) = ax.plot(x, values[k], color=colour, linestyle=dashes, zorder=3)
         line.set(marker="o", markersize=4, markevery=[top])
-        entries.append((line, f"{texts[k]}: {peaks[k]:.2f} at {x[top]:g} {unit}"))
-    if len(rest := order[len(_STYLES) :]):
+        entries.append((line, f"{short(texts[k])}: {peaks[k]:.2f} at {x[top]:g} {unit}"))
+    if len(rest := order[len(COLOURS) :]):
         lines = ax.plot(x, values[rest].T, color="0.8", linewidth=0.6, zorder=1)
         entries.append((lines[0], f"{len(rest)} more"))
     if threshold is not None:
         line = ax.axhline(threshold, color="0.4", linewidth=0.8)
         entries.append((line, f"Threshold: {threshold:g}"))
     if entries:
-        # Texts are set afterwards, because a legend drops those that start with an underscore.
-        handles, blanks = [line for line, _ in entries], [" "] * len(entries)
-        legend = ax.legend(handles, blanks, loc="upper left", bbox_to_anchor=(1, 1), handlelength=4)
-        legend.set_frame_on(False)
-        for text, (_, words) in zip(legend.get_texts(), entries, strict=True):
-            text.set(text=words, parse_math=False, fontsize="small")
+        legend(ax, entries, handlelength=4)
     ax.set(xlabel=f"Lag ({unit}); positive where the named sensor follows")
     ax.set(ylabel="Cross-correlation")
     ax.margins(x=0)
@@ -162,11 +138,3 @@ def _names(names: ArrayLike | None, count: int) -> list[str]:
     if len(texts) != count:
         raise ValueError(f"names has {len(texts)} entries, but there are {count} sensors.")
     return texts
-
-
-def _axes(ax: Axes | None, title: str | None, size: tuple[float, float]) -> tuple[Any, Axes]:
-    if ax is None:
-        _, ax = plt.subplots(figsize=size, layout="compressed")
-    if title is not None:
-        ax.set_title(title, parse_math=False)
-    return ax.figure.figure, ax

@@ -1,0 +1,142 @@
+"""The figure of a whole study (Anderson et al. 2017, Figure 3)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from neurodecode.rsa._study import ALPHA, GROUP, Study
+from neurodecode.viz._style import (
+    BLACK,
+    BLUE,
+    CHANCE,
+    PLAIN,
+    RED,
+    Panels,
+    check_result,
+    legend,
+    open_frame,
+    panels,
+    short,
+)
+
+# Where things lie within a model's row, which runs from -0.5 at its top to 0.5.
+_INDIVIDUALS, _MEAN, _GROUP = (-0.38, 0.04), 0.2, 0.34
+_COLUMNS = 3
+_FEW = 20  # more participants get taller rows and smaller marks
+
+
+def plot_study(
+    study: Study, models: Sequence[str] | None = None, *, ax: Panels | None = None
+) -> Figure:
+    """Draw the participants' accuracies, their mean and the group's, by model and subset.
+
+    Participants keep their order from the top of each row. With permutations, each has a stroke at
+    the accuracy to exceed for an uncorrected p <= 0.05, and is filled if it does.
+
+    Parameters
+    ----------
+    study : Study
+        The result of `neurodecode.rsa.decode_study`.
+    models : list of str, optional
+        The combinations to draw. The default is all.
+    ax : matplotlib.axes.Axes or array of them, optional
+        One for each subset, "all" included, or a single one in which the subsets are stacked.
+        The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    check_result(study, Study, "nd.rsa.decode_study")
+    summary, cells = study.summary(models), study.to_frame()
+    chosen = summary["model"].unique().tolist()
+    cells = cells[cells["model"].isin(chosen)]
+    names = [_wrapped(name) for name in chosen]
+    lines = [name.split("\n") for name in names]
+    n_subsets = len(study.subsets)
+    stacked = isinstance(ax, Axes) and n_subsets > 1
+    least = 0.55 if len(study.participants) <= _FEW else 1.0
+    row_inches = max(least, 1.6 / len(chosen), 0.17 * max(map(len, lines)))
+    size = (
+        1.2
+        + 0.08 * max(len(x) for name in lines for x in name)
+        + max(5, 2.8 * min(n_subsets, _COLUMNS)),
+        0.6 + (0.8 + row_inches * len(chosen)) * -(-n_subsets // _COLUMNS),
+    )
+    figure, axes = panels(ax, 1 if stacked else n_subsets, size, _COLUMNS)
+
+    # If ties fail, they pull chance below one half.
+    even = study.settings["ties"] == "half" or not cells["n_ties"].any()
+    shown = np.append(cells[["accuracy", "threshold"]].to_numpy(), 0.5)
+    limits = np.nanmin(shown) - 0.04, np.nanmax(shown) + 0.04
+    ticks = []
+    for k, (subset, words) in enumerate(study.subsets.items()):
+        target = axes[0 if stacked else k]
+        rows = np.arange(len(chosen)) + (k * (len(chosen) + 1) if stacked else 0)
+        ticks += rows.tolist()
+        own = cells[cells["subset"] == subset], summary[summary["subset"] == subset]
+        entries = _draw_subset(target, *own, dict(zip(chosen, rows, strict=True)))
+        title = f"{short(subset, 20)} ({len(words)} words)"
+        if stacked:
+            place = target.get_yaxis_transform()
+            target.text(0.01, rows[0] - 0.7, title, transform=place, weight="bold", **PLAIN)
+            target.set_yticks(ticks, names * (k + 1), **PLAIN)
+        else:
+            target.set_title(title, size="medium", **PLAIN)
+            target.set_yticks(rows, names, **PLAIN)
+            target.tick_params(labelleft=ax is not None or k % _COLUMNS == 0)
+        target.set(xlim=limits, ylim=(rows[-1] + 0.5, -0.5 - stacked), xlabel="Pairwise accuracy")
+    for target in axes:
+        target.tick_params(left=False)
+        open_frame(target)
+        if even:
+            entries["Chance"] = target.axvline(0.5, **CHANCE)
+    explained = [(artist, text) for text, artist in entries.items()]
+    if ax is None:
+        legend(figure, explained, loc="outside lower center", ncols=6 if n_subsets > 2 else 3)
+    else:
+        legend(axes[-1], explained)
+    return figure
+
+
+def _wrapped(model: str) -> str:
+    parts = [short(part) for part in model.split("&")]
+    return ("&" if len(model) <= 28 else "\n&").join(parts)
+
+
+def _draw_subset(
+    ax: Axes, cells: pd.DataFrame, summary: pd.DataFrame, rows: dict[str, int]
+) -> dict[str, Any]:
+    """Draw each model in its row, and return what the legend explains."""
+    for row in list(rows.values())[::2]:
+        ax.axhspan(row - 0.5, row + 0.5, color="0.95", linewidth=0, zorder=0)
+    codes, people = pd.factorize(cells["participant"])
+    n, is_group = len(people) - 1, (cells["participant"] == GROUP).to_numpy()
+    lanes = np.append(np.linspace(*_INDIVIDUALS, 2 * n + 1)[1::2], _GROUP)
+    x, y = cells["accuracy"].to_numpy(), cells["model"].map(rows).to_numpy() + lanes[codes]
+    entries: dict[str, Any] = {}
+
+    def mark(text: str, x: Any, y: Any, marker: str, **style: Any) -> None:
+        (entries[text],) = ax.plot(x, y, marker, label=text, **style)
+
+    size = 4 if n <= _FEW else 2.5
+    dots: dict[str, Any] = {"color": BLUE, "markersize": size, "mew": 0.7}
+    if cells["threshold"].notna().any():
+        passed = (cells["pvalue"] <= ALPHA).to_numpy()
+        above, below = passed & ~is_group, ~passed & ~is_group
+        mark(f"Participant, p ≤ {ALPHA}", x[above], y[above], "o", **dots)
+        mark(f"Participant, p > {ALPHA}", x[below], y[below], "o", mfc="white", **dots)
+        mark(f"p = {ALPHA}", cells["threshold"], y, "|", color="0.3", ms=size + 1, zorder=1.5)
+    else:
+        mark("Participant", x[~is_group], y[~is_group], "o", **dots)
+    if n > 1:
+        lane = summary["model"].map(rows) + _MEAN
+        entries["Mean ± SE"] = ax.errorbar(
+            summary["mean"], lane, xerr=summary["se"], fmt="s", color=BLACK, ms=5, capsize=2.5
+        )
+        mark("Group", x[is_group], y[is_group], "D", color=RED, mec=BLACK, mew=0.6, markersize=6)
+    return entries
