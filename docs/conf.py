@@ -22,7 +22,7 @@ myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 2
 autodoc_typehints = "none"
 autosummary_ignore_module_all = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_rtype = False
 
 # Without the folder of real recordings, only the examples on simulations are run.
@@ -35,3 +35,12 @@ sphinx_gallery_conf = {
     "download_all_examples": False,
     "write_computation_times": False,
 }
+
+
+def skip_borrowed(app, what, name, member, skip, options):
+    """Leave the methods that scikit-learn supplies to its own manual."""
+    return skip or (getattr(member, "__module__", None) or "").startswith("sklearn.")
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", skip_borrowed)

@@ -241,6 +241,11 @@ def test_sensors_and_windows_of_time(rng):
         rsa.searchlight(trials, model, 0.04)
 
 
+def test_sensor_positions_stored_in_millimetres(eeg):
+    sizes = [len(members) / 60 for members in Neighbourhoods.sensors(eeg["priming"], 60)]
+    assert 3 < np.mean(sizes) < 10
+
+
 def test_a_planted_region_is_found_by_every_test():
     data = nd.datasets.make_word_fmri(8, 20, n_voxels=1500, signal=6)
     hoods = Neighbourhoods.spheres(data.participants["P1"].mask, 6)

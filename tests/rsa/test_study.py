@@ -57,6 +57,24 @@ def test_the_group_averages_each_pairs_own_selection(problem):
     assert_allclose(found.margins, naive.margins(group, [np.corrcoef(models["B"])]), atol=1e-9)
 
 
+def test_what_a_study_keeps_beside_its_cells():
+    data = nd.datasets.make_word_fmri(2, 12, 3, 80)
+    study = decode_study(
+        data.participants, data.models, n_voxels=80, selection="all", n_permutations=9
+    )
+    group, trials = nd.rsa.group_similarity(data.participants), data.participants["P2"]
+    assert_allclose(study.similarity().values, group.values)
+    stable = study.stability("P2").get_fdata()[trials.mask.get_fdata() > 0]
+    assert_allclose(stable, nd.preprocessing.stability(trials), atol=1e-6)
+    again = decode_study(
+        data.participants,
+        data.models,
+        n_permutations=9,
+        random_state=study.settings["random_state"],
+    )
+    pd.testing.assert_frame_equal(again.to_frame(), study.to_frame())
+
+
 def test_summary(problem):
     study = decode_study(*problem, subsets=SUBSETS, n_permutations=99, random_state=0)
     summary = study.summary(["A", "C&B"])

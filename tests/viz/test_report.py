@@ -47,7 +47,7 @@ def test_a_study(study, tmp_path):
     page = Page(write_report(study, tmp_path / "report.html"))
     assert plt.get_fignums() == [own.number]
     assert [file.name for file in tmp_path.iterdir()] == ["report.html"]
-    assert len(page.pictures) == 3
+    assert len(page.pictures) == 4
     assert not {"script", "link", "a"} & set(page.tags)
     assert page.column(0, "mean") == [f"{x:.3f}" for x in study.summary()["mean"]]
     assert page.column(2, "accuracy") == [f"{x:.3f}" for x in study.to_frame()["accuracy"]]

@@ -22,7 +22,7 @@ from neurodecode.naive_bayes._pooled import PooledGaussianNB, rule_of
 from neurodecode.naive_bayes._result import TrialDecoding
 from neurodecode.naive_bayes._rule import Rule
 from neurodecode.naive_bayes._sweep import sweep
-from neurodecode.stats._permutations import Permutations
+from neurodecode.stats._permutations import Permutations, recordable_seed
 
 # The chance level of contributions comes from this many features, under this many shuffles.
 _CHANCE_FEATURES, _CHANCE_SHUFFLES = 256, 8
@@ -81,7 +81,7 @@ def decode_trials(
     -------
     TrialDecoding
     """
-    device = check_device(device)
+    device, random_state = check_device(device), recordable_seed(random_state)
     design = Design.create(trials, label, cv, groups, average, same, random_state)
     permutations = design.permutations(n_permutations, random_state)
     estimator = PooledGaussianNB() if estimator is None else estimator

@@ -180,7 +180,8 @@ class Design:
         group_codes = None if given is None else factorize(given)[1]
 
         held_out = runs if group_codes is None else group_codes
-        splitter, scheme = _splitter(cv, held_out is not None, groups is not None, random_state)
+        unit = "run" if groups is None else groups if isinstance(groups, str) else "group"
+        splitter, scheme = _splitter(cv, None if held_out is None else unit, random_state)
         if groups is None and not _takes_groups(splitter):
             held_out = None
         splits = None if splitter is None else _split(splitter, labels, held_out)
@@ -286,19 +287,17 @@ def _exchangeable(
     return units, strata
 
 
-def _splitter(
-    cv: Any, grouped: bool, by_groups: bool, random_state: RandomState
-) -> tuple[Any, str]:
-    """Return a splitter that splits alike each time, or None to leave out blocks; and its name."""
-    if cv is None and grouped:
-        return (
-            model_selection.LeaveOneGroupOut(),
-            f"leaving out one {'group' if by_groups else 'run'}",
-        )
+def _splitter(cv: Any, unit: str | None, random_state: RandomState) -> tuple[Any, str]:
+    """Return a splitter that splits alike each time, or None to leave out blocks; and its name.
+
+    `unit` names the groups or runs, if there are any.
+    """
+    if cv is None and unit:
+        return model_selection.LeaveOneGroupOut(), f"leaving out one {unit}"
     if cv is None:
         return None, "leaving out one block of trials"
     if isinstance(cv, int | np.integer):
-        kind = model_selection.StratifiedGroupKFold if grouped else model_selection.StratifiedKFold
+        kind = model_selection.StratifiedGroupKFold if unit else model_selection.StratifiedKFold
         cv = kind(cv)
     splitter = copy.deepcopy(model_selection.check_cv(cv))
     scheme = " ".join(repr(cv).split()) if hasattr(cv, "split") else "the given folds"

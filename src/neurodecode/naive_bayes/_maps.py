@@ -24,7 +24,7 @@ from neurodecode.preprocessing._neighbourhoods import (
 )
 from neurodecode.preprocessing._score_map import ScoreMap, as_group
 from neurodecode.preprocessing._space import Space
-from neurodecode.stats._permutations import Permutations, draw_seed
+from neurodecode.stats._permutations import Permutations, recordable_seed
 
 Group = Trials | Sequence[Trials] | Mapping[str, Trials]
 
@@ -141,8 +141,7 @@ def _participants(
             "Maps need a PooledGaussianNB, whose scores add over features. For other classifiers "
             "use nilearn's SearchLight or MNE's SlidingEstimator."
         )
-    if isinstance(random_state, np.random.Generator | np.random.RandomState | None):
-        random_state = draw_seed(random_state)  # one seed for all participants
+    random_state = recordable_seed(random_state)  # one seed for all participants
     members: list[_Participant] = []
     for name, trials in group.items():
         label, cv, groups, average, same = folds

@@ -21,7 +21,7 @@ MAX_AXIS = 5_000
 _N_FOLDS = 5
 
 # The search estimates noise from at most about this many values; class means use every trial.
-_SEARCH_VALUES = 2**23
+_SEARCH_VALUES = 2**21
 
 
 class WhitenedGaussianNB(ScoringClassifier):
@@ -226,7 +226,11 @@ def _search(
         return grids[0][0], grids[1][0]
     chunks = [np.flatnonzero(folds == fold) for fold in np.unique(folds[folds >= 0])]
     leads = np.concatenate(
-        list(run_chunks(_held_out_leads, chunks, data, rule, grids, n_jobs=n_jobs))
+        list(
+            run_chunks(
+                _held_out_leads, chunks, data, rule, grids, n_jobs=n_jobs, description="Shrinkage"
+            )
+        )
     )
     merit = _merit(leads, 1 / sizes[data.labels[np.concatenate(chunks)]])
     best = divmod(int(merit.round(12).argmax()), len(grids[1]))

@@ -288,6 +288,8 @@ def _sensor_positions(info: Any) -> Array:
     if (unknown := ~np.isfinite(positions).all(axis=1) | ~positions.any(axis=1)).any():
         names = quote(np.array(info["ch_names"])[unknown])
         raise ValueError(f"info has no position for {names}. Add them with info.set_montage.")
+    if (size := np.median(np.linalg.norm(positions, axis=1))) > 300:  # no head is: not in metres
+        positions /= 10 ** np.ceil(np.log10(size / 300))
     types = np.array(info.get_channel_types())
     on_device = np.isin(types, ["mag", "grad"])
     if info["dev_head_t"] is not None and not on_device.all():  # EEG lies in the head's frame

@@ -160,12 +160,12 @@ def _stability_tile(features: slice, responses: Responses, design: RunDesign) ->
     return np.where(responses.usable(tile.values, features), design.stability(tile), np.nan)
 
 
-def stabilities(
-    responses: Responses, design: RunDesign, n_jobs: int | None, memory: Any = None
-) -> Array:
+def stabilities(responses: Responses, design: RunDesign, n_jobs: int | None = None) -> Array:
     """Return the stability of every feature, or NaN for one that is flat or NaN throughout."""
-    options: dict[str, Any] = {"n_jobs": n_jobs, "memory": memory, "description": "Stability"}
-    tiles = run_chunks(_stability_tile, responses.tiles(size=2**18), responses, design, **options)
+    chunks = responses.tiles(size=2**18)
+    tiles = run_chunks(
+        _stability_tile, chunks, responses, design, n_jobs=n_jobs, description="Stability"
+    )
     return np.concatenate(list(tiles))
 
 

@@ -5,9 +5,10 @@ from neurodecode.rsa._decode_pairs import PairDecoding, decode_pairs
 from neurodecode.rsa._decode_study import decode_study
 from neurodecode.rsa._decoder import LeavePairOut, SimilarityDecoder, pair_scorer
 from neurodecode.rsa._encode_pairs import encode_pairs
+from neurodecode.rsa._model_comparison import ModelComparison
 from neurodecode.rsa._searchlight import decode_over_time, searchlight
 from neurodecode.rsa._similarities import group_similarity, similarity
-from neurodecode.rsa._study import ModelComparison, Study
+from neurodecode.rsa._study import Study
 
 __all__ = [
     "Comparison",

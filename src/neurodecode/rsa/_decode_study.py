@@ -13,6 +13,7 @@ from neurodecode._device import check_device
 from neurodecode._labels import as_labels, factorize, folded, match, quote
 from neurodecode._similarity import check_word_count
 from neurodecode._typing import Array, RandomState
+from neurodecode.preprocessing._stability import RunDesign, stabilities
 from neurodecode.rsa._decode_pairs import TIE_RULES
 from neurodecode.rsa._inputs import (
     MIN_WORDS,
@@ -28,7 +29,7 @@ from neurodecode.rsa._metrics import GroupMean
 from neurodecode.rsa._null import null_counts
 from neurodecode.rsa._selected_rows import brain_rows
 from neurodecode.rsa._study import ALL, GROUP, Outcome, Study, Subset, members_of
-from neurodecode.stats._permutations import Permutations
+from neurodecode.stats._permutations import Permutations, recordable_seed
 
 MAX_COMBINED_MODELS = 8
 
@@ -103,6 +104,7 @@ def decode_study(
     words, left_out = shared_words(vocabularies)
     chosen, unknown = _subsets(subsets, words, left_out)
     by_word = None if categories is None else word_categories(categories, _load(*brains[0]), words)
+    random_state = recordable_seed(random_state)
     shared = Permutations.create(n_permutations, random_state, len(words))
     n_cells = (len(brains) + 1) * len(chosen) * len(names)
     check_memory(
@@ -119,10 +121,11 @@ def decode_study(
         permutations.append(Permutations(shared.count, shared.seed, len(words), members, strata))
     settings = _Settings(parts, permutations, fused, n_voxels, selection, metric, ties, device)
 
-    outcomes, groups = [], [GroupMean() for _ in parts]
+    outcomes, maps, groups = [], [], [GroupMean() for _ in parts]
     runner: dict[str, Any] = {"n_jobs": 1 if device else n_jobs, "description": "Participants"}
-    for own_metric, results in run_chunks(_participant, brains, settings, memory, **runner):
+    for own_metric, results, stable in run_chunks(_participant, brains, settings, memory, **runner):
         outcomes.append([outcome for outcome, _ in results])
+        maps.append(stable)
         for group, (_, rows) in zip(groups, results, strict=True):
             group.add(rows, own_metric)
     with serial_blas:
@@ -142,7 +145,9 @@ def decode_study(
         "random_state": random_state,
     }
     left_out = np.append(left_out, np.array(unknown, dtype=np.object_))
-    return Study(list(participants), names, left_out, described, list(models), parts, outcomes)
+    return Study(
+        list(participants), names, left_out, described, list(models), parts, outcomes, maps
+    )
 
 
 def _load(name: str, brain: Any) -> Source:
@@ -151,14 +156,21 @@ def _load(name: str, brain: Any) -> Source:
 
 def _participant(
     brain: tuple[str, Any], settings: _Settings, memory: Any
-) -> tuple[str, list[tuple[Outcome, Array]]]:
+) -> tuple[str, list[tuple[Outcome, Array]], tuple[Array, Any] | None]:
     """Load a participant, and decode it; what is stored is keyed by its data, not its loader."""
     source = _load(*brain)
     results = [
         next(run_chunks(_subset, [index], source, settings, memory=memory))
         for index in range(len(settings.subsets))
     ]
-    return source.metric(settings.metric), results
+    stable = None
+    if (
+        settings.n_voxels is not None
+        and (mask := getattr(source.content, "mask", None)) is not None
+    ):
+        responses, codes, runs = source.trials_of(settings.subsets[0].words, "n_voxels")
+        stable = stabilities(responses, RunDesign.create(codes, runs)).astype(np.float32), mask
+    return source.metric(settings.metric), results, stable
 
 
 def _subset(index: int, source: Source, settings: _Settings) -> tuple[Outcome, Array]:

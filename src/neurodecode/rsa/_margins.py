@@ -267,6 +267,15 @@ def fuse(margins: Array) -> Array:
     return total
 
 
+def wins_and_ties(margins: Array, combinations: Array) -> Array:
+    """Return 2 x combinations counts of pairs, from single models' margins."""
+    n_pairs, counts = math.comb(margins.shape[1], 2), []
+    for members in combinations:
+        fused = fuse(margins[members])
+        counts.append((np.count_nonzero(fused > 0) // 2, n_pairs - np.count_nonzero(fused) // 2))
+    return np.transpose(counts)
+
+
 def half_points(wins: Any, n_ties: Any, ties: str) -> Any:
     """Return twice the number of pairs that count as correct, an integer."""
     return 2 * wins + (n_ties if ties == "half" else 0)

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
+import pandas as pd
+
 from neurodecode._similarity import Similarity
+from neurodecode._trials import Trials
 from neurodecode.rsa._inputs import Brain, Source, words_of
 from neurodecode.rsa._metrics import GroupMean
 
 
 def similarity(
-    data: Brain, metric: str = "correlation", *, n_jobs: int | None = None
+    data: Trials | pd.DataFrame, metric: str = "correlation", *, n_jobs: int | None = None
 ) -> Similarity:
     """Compute the similarity between every two words.
 

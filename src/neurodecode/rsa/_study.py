@@ -12,25 +12,31 @@ import pandas as pd
 from scipy import stats
 from statsmodels.stats.multitest import fdrcorrection
 
-from neurodecode._chunks import run_chunks
 from neurodecode._labels import quote
+from neurodecode._similarity import Similarity
 from neurodecode._typing import Array
+from neurodecode.preprocessing._space import Space
 from neurodecode.rsa._decode_pairs import PairDecoding
-from neurodecode.rsa._inputs import MIN_WORDS
-from neurodecode.rsa._margins import BrainRows, ModelRows, fuse, half_points, pair_margins
+from neurodecode.rsa._margins import (
+    ModelRows,
+    fuse,
+    half_points,
+    wins_and_ties,
+)
+from neurodecode.rsa._model_comparison import (
+    ModelComparison,
+    compare_accuracies,
+    jackknife_accuracies,
+)
 from neurodecode.stats._comparison import (
     binomial_pvalue,
     one_sample_t,
-    paired_comparisons,
-    repeated_measures_anova,
-    two_way_interval,
 )
 from neurodecode.stats._permutations import min_p_correction, permutation_pvalue
 
 ALL, GROUP = "all", "group"
 
 ALPHA = 0.05
-_MOST_JACKKNIFE_GROUPS = 100
 
 
 class Subset(NamedTuple):
@@ -60,63 +66,6 @@ def members_of(combination: Any, models: list[str]) -> Array:
     return np.isin(models, parts)
 
 
-def _wins_and_ties(margins: Array, combinations: Array) -> Array:
-    """Return 2 x combinations counts of pairs, from single models' margins."""
-    n_pairs, counts = math.comb(margins.shape[1], 2), []
-    for members in combinations:
-        fused = fuse(margins[members])
-        counts.append((np.count_nonzero(fused > 0) // 2, n_pairs - np.count_nonzero(fused) // 2))
-    return np.transpose(counts)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ModelComparison:
-    """Differences between models' accuracies, over participants.
-
-    Only the columns that start with ``two_way`` generalise to other words; the paper's tests treat
-    the words as fixed.
-
-    Attributes
-    ----------
-    subset : str
-    bartlett : pandas.Series
-        The statistic and pvalue of Bartlett's test for equal variances.
-    anova : pandas.Series
-        F, df_effect, df_error and pvalue of the repeated-measures ANOVA.
-    pairs : pandas.DataFrame
-        `neurodecode.stats.paired_comparisons`, with each difference's 95% interval over
-        participants and words, and its uncorrected p-value: two_way_low, two_way_high and
-        two_way_pvalue. They need 6 words.
-    interaction : pandas.Series or None
-        The ANOVA's model x subset effect, over the subsets other than "all", if there are two.
-    interaction_pairs : pandas.DataFrame or None
-        For two models and two subsets that share no word: the difference between the models in the
-        first subset, less that in the second, with its interval over participants and words.
-    """
-
-    subset: str
-    bartlett: pd.Series
-    anova: pd.Series
-    pairs: pd.DataFrame
-    interaction: pd.Series | None
-    interaction_pairs: pd.DataFrame | None
-
-    def to_frame(self) -> pd.DataFrame:
-        """Return `pairs`."""
-        return self.pairs.copy()
-
-    def __repr__(self) -> str:
-        lines = [
-            f"Bartlett: chi2 = {self.bartlett['statistic']:.2f}, p = {self.bartlett['pvalue']:.2g}"
-        ]
-        for name, test in ("Models", self.anova), ("Model x subset", self.interaction):
-            if test is not None:
-                df = f"{test['df_effect']:.0f}, {test['df_error']:.0f}"
-                lines.append(f"{name}: F({df}) = {test['F']:.2f}, p = {test['pvalue']:.2g}")
-        table = self.pairs.to_string(index=False, float_format="{:.3g}".format)
-        return "\n".join([f"<ModelComparison on {self.subset!r} words>", *lines, table])
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     """Leave-2-out decoding of every participant and their group, by model and subset.
@@ -138,6 +87,7 @@ class Study:
     _singles: list[str]
     _subsets: list[Subset]
     _outcomes: list[list[Outcome]]  # participants, then the group; each by subset
+    _stabilities: list[tuple[Array, Any] | None]  # each participant's, with the mask
 
     @property
     def subsets(self) -> dict[str, Array]:
@@ -157,7 +107,7 @@ class Study:
     def _counts(self) -> Array:
         """2 x brains x subsets x models: the pairs that are correct, and those that tie."""
         counts = [
-            [_wins_and_ties(o.margins, self._combinations) for o in row] for row in self._outcomes
+            [wins_and_ties(o.margins, self._combinations) for o in row] for row in self._outcomes
         ]
         return np.moveaxis(np.array(counts), 2, 0)
 
@@ -183,12 +133,29 @@ class Study:
             indices.append(int(found.argmax()))
         return list(dict.fromkeys(indices))
 
+    def _outcome(self, participant: Any, subset: str) -> tuple[Outcome, int]:
+        k = _position(subset, list(self.subsets), "subset")
+        brain = _position(participant, [*self.participants, GROUP], "participant")
+        return self._outcomes[brain][k], k
+
+    def similarity(self, participant: Any = GROUP, subset: str = ALL) -> Similarity:
+        """Return a participant's or the group's matrix, averaged over the pairs' selections."""
+        outcome, k = self._outcome(participant, subset)
+        return Similarity._trusted(
+            outcome.similarity, self._subsets[k].words, self.settings["metric"]
+        )
+
+    def stability(self, participant: Any) -> Any:
+        """Return a participant's stability on all words as a NIfTI image, 0 where there is none.
+
+        The result is None unless voxels were selected from trials with a mask.
+        """
+        found = self._stabilities[_position(participant, self.participants, "participant")]
+        return found and Space({}, mask=found[1]).to_nifti(np.nan_to_num(found[0]), 0.0)
+
     def cell(self, participant: Any, model: str, subset: str = ALL) -> PairDecoding:
         """Return one participant's, or the "group"'s, result with its margins and null."""
-        k = _position(subset, list(self.subsets), "subset")
-        outcome = self._outcomes[
-            _position(participant, [*self.participants, GROUP], "participant")
-        ][k]
+        outcome, k = self._outcome(participant, subset)
         (m,), (_, words, categories, _) = self._model_indices(model), self._subsets[k]
         null = outcome.null_points[m] / self._most_points[k]
         return PairDecoding(
@@ -292,76 +259,17 @@ class Study:
                 f"Comparing models needs at least 2 of them and 2 participants; got {len(chosen)} "
                 f"model(s) and {len(self.participants)} participant(s)."
             )
+
+        def jackknife(index: int) -> Array:
+            brains = [row[index].similarity for row in self._outcomes[:-1]]
+            fused, ties = self._combinations[chosen], self.settings["ties"]
+            return jackknife_accuracies(
+                brains, self._subsets[index].models.raw, fused, ties, n_jobs
+            )
+
         accuracy = (self._points / self._most_points)[:-1, :, chosen]
-        names = pd.Index([self.models[m] for m in chosen], name="model")
-        scores, pairs = (
-            pd.DataFrame(accuracy[:, k], columns=names),
-            list(itertools.combinations(range(len(names)), 2)),
-        )
-        jackknife = functools.cache(lambda index: self._jackknife(index, chosen, n_jobs))
-
-        def interval(a: int, b: int, *indices: int) -> dict[str, float]:
-            """Estimate model a less model b in a subset, less the same in a second one."""
-            values = [accuracy[:, s, a] - accuracy[:, s, b] for s in indices]
-            left_out = [jackknife(s)[..., a] - jackknife(s)[..., b] for s in indices]
-            estimate, *rest = two_way_interval(values[0] - sum(values[1:]), left_out)
-            keys = "difference", "two_way_low", "two_way_high", "two_way_pvalue"
-            return dict(zip(keys, (estimate, *rest), strict=True))
-
-        table = paired_comparisons(scores)
-        intervals = pd.DataFrame([interval(a, b, k) for a, b in pairs]).drop(columns="difference")
-        interaction = contrasts = None
-        if len(self._subsets) > 2:
-            cells = pd.MultiIndex.from_product(
-                [list(self.subsets)[1:], names], names=["subset", "model"]
-            )
-            crossed = pd.DataFrame(accuracy[:, 1:].reshape(len(accuracy), -1), columns=cells)
-            interaction = repeated_measures_anova(crossed).iloc[-1]
-            contrasts = pd.DataFrame(
-                {
-                    "first": names[a],
-                    "second": names[b],
-                    "first_subset": one.name,
-                    "second_subset": other.name,
-                }
-                | interval(a, b, s, u)
-                for (s, one), (u, other) in itertools.combinations(
-                    list(enumerate(self._subsets))[1:], 2
-                )
-                if not np.isin(one.words, other.words).any()
-                for a, b in pairs
-            )
-        with np.errstate(divide="ignore", invalid="ignore"):  # NaN for equal scores
-            bartlett = pd.Series(stats.bartlett(*accuracy[:, k].T)._asdict())
-        anova = repeated_measures_anova(scores).iloc[0]
-        return ModelComparison(
-            subset, bartlett, anova, table.join(intervals), interaction, contrasts
-        )
-
-    def _jackknife(self, index: int, chosen: list[int], n_jobs: int | None) -> Array:
-        """Return participants x groups x models accuracies, with each group of words left out.
-
-        A word matters both as a test word and as an entry of every other word's vector, so all
-        margins are computed anew. Only the selection of voxels is not.
-        """
-        n = len(self._subsets[index].words)
-        if n <= MIN_WORDS:
-            return np.full((len(self.participants), n, len(chosen)), np.nan)
-        order = (
-            np.random.default_rng(0).permutation(n) if n > _MOST_JACKKNIFE_GROUPS else np.arange(n)
-        )
-        groups = np.array_split(order, n // -(-n // _MOST_JACKKNIFE_GROUPS))
-        brains = [row[index].similarity for row in self._outcomes[:-1]]
-        shared = (
-            brains,
-            self._subsets[index].models.raw,
-            self._combinations[chosen],
-            self.settings["ties"],
-        )
-        parts = run_chunks(
-            _accuracies_without, groups, *shared, n_jobs=n_jobs, description="Jackknife"
-        )
-        return np.stack(list(parts), axis=1)
+        names = [self.models[m] for m in chosen]
+        return compare_accuracies(accuracy, names, self.subsets, k, jackknife)
 
     def __repr__(self) -> str:
         table = self.summary().pivot(index="model", columns="subset", values="mean")
@@ -372,16 +280,6 @@ class Study:
             f"{self.settings['n_permutations']} permutations>"
         )
         return f"{title}\nMean accuracy:\n{table.to_string(float_format='{:.3f}'.format)}"
-
-
-def _accuracies_without(
-    words: Array, brains: list[Array], models: Array, combinations: Array, ties: str
-) -> Array:
-    kept = np.delete(np.arange(models.shape[1]), words)
-    rows = ModelRows.create([model[kept][:, kept] for model in models])
-    margins = (pair_margins(BrainRows.create(brain[kept][:, None, kept]), rows) for brain in brains)
-    wins, n_ties = np.stack([_wins_and_ties(each, combinations) for each in margins], axis=1)
-    return half_points(wins, n_ties, ties) / math.perm(len(kept), 2)
 
 
 def _position(name: Any, names: list[Any], what: str) -> int:

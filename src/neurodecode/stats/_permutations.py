@@ -23,6 +23,13 @@ def draw_seed(random_state: RandomState) -> int:
     return int(np.random.default_rng(random_state).integers(2**63))
 
 
+def recordable_seed(random_state: RandomState) -> int:
+    """Return an integer ``random_state`` that repeats an analysis: the given one, or a new one."""
+    if isinstance(random_state, np.random.Generator | np.random.RandomState | None):
+        return draw_seed(random_state) % 2**32
+    return check_count(random_state, "random_state", minimum=0)
+
+
 @dataclass(frozen=True, eq=False)
 class Permutations:
     """A sequence of random orders, any stretch of which can be drawn without the rest.

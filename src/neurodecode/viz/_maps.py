@@ -14,6 +14,7 @@ from scipy import ndimage, stats
 from neurodecode._trials import Trials
 from neurodecode._typing import Array
 from neurodecode.preprocessing._score_map import ScoreMap
+from neurodecode.preprocessing._space import Space
 from neurodecode.preprocessing._stability import stability
 from neurodecode.rsa._study import ALPHA
 from neurodecode.viz._style import (
@@ -35,7 +36,7 @@ _SIGNIFICANT = f"Family-wise p ≤ {ALPHA}"
 
 
 def plot_stability(
-    trials: Trials, *, n_jobs: int | None = None, ax: Axes | None = None, **options: Any
+    data: Any, *, n_jobs: int | None = None, ax: Axes | None = None, **options: Any
 ) -> Figure:
     """Map each voxel's `neurodecode.preprocessing.stability` through nilearn.
 
@@ -43,8 +44,8 @@ def plot_stability(
 
     Parameters
     ----------
-    trials : Trials
-        With a ``mask``, and words that are repeated.
+    data : Trials or NIfTI image
+        Trials with a ``mask`` and repeated words, or the image from ``study.stability``.
     n_jobs : int, optional
         Workers. The default is every core that this process is allowed.
     ax : matplotlib.axes.Axes, optional
@@ -64,13 +65,16 @@ def plot_stability(
         from nilearn.plotting import plot_img
     matplotlib.rcParams["backend"] = backend
 
-    if not isinstance(trials, Trials):
-        raise TypeError(f"Pass one participant's Trials, not {type(trials).__name__}.")
-    if trials.mask is None:
-        raise ValueError("A map needs the voxels' places: nd.Trials(data, labels, mask=mask).")
-    inside, affine = np.asarray(trials.mask.dataobj) != 0, trials.mask.affine
-    volume = np.zeros(inside.shape)
-    volume[inside] = np.nan_to_num(stability(trials, n_jobs=n_jobs))
+    if isinstance(data, Trials):
+        if data.mask is None:
+            raise ValueError("A map needs the voxels' places: nd.Trials(data, labels, mask=mask).")
+        data = Space({}, mask=data.mask).to_nifti(
+            np.nan_to_num(stability(data, n_jobs=n_jobs)), 0.0
+        )
+    if not isinstance(data, nibabel.Nifti1Image):
+        raise TypeError(f"Pass one participant's Trials or image, not {type(data).__name__}.")
+    volume, affine = data.get_fdata(), data.affine
+    inside = volume != 0
     voxels = np.argwhere(inside)
     peak = affine @ [*voxels[ndimage.gaussian_filter(volume, 1.5)[inside].argmax()], 1]
     view: dict[str, Any] = {"display_mode": "ortho", "cut_coords": peak[:3], "draw_cross": False}
@@ -87,7 +91,7 @@ def plot_stability(
     ax.figure.colorbar(colours, ax=ax, shrink=0.8, label="Stability (mean r between runs)")
     ax.set_axis_off()
     figure.draw_without_rendering()  # settle the layout: nilearn reads the axes' place only once
-    plot_img(nibabel.Nifti1Image(volume, affine), axes=ax, **settings)
+    plot_img(data, axes=ax, **settings)
     return figure
 
 

@@ -1,9 +1,7 @@
 """The methods paragraph of a report: what was done, with which settings and versions."""
 
 import importlib.metadata
-import numbers
 import platform
-from typing import Any
 
 import sklearn
 
@@ -94,11 +92,10 @@ def trial_methods(result: TrialDecoding) -> str:
     return " ".join([*sentences, _versions(*_LIBRARIES, *["mne"] * (result.info is not None))])
 
 
-def _test(count: int, what: str, seed: Any) -> str:
+def _test(count: int, what: str, seed: int) -> str:
     if not count:
         return "No permutation test was run."
-    source = f"seed {seed}" if isinstance(seed, numbers.Integral) else "no recorded seed"
-    return f"P-values came from {counted(count, 'permutation')} of {what} ({source})."
+    return f"P-values came from {counted(count, 'permutation')} of {what} (seed {seed})."
 
 
 def _versions(*libraries: str) -> str:

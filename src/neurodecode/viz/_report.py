@@ -19,11 +19,12 @@ from neurodecode.viz._contributions import (
     sensor_sites,
 )
 from neurodecode.viz._html import element, folded, page, picture, table
+from neurodecode.viz._maps import plot_stability
 from neurodecode.viz._methods import counted, study_methods, trial_methods
 from neurodecode.viz._null import plot_null
 from neurodecode.viz._study import plot_study
 from neurodecode.viz._style import check_result, without_pyplot
-from neurodecode.viz._words import plot_word_accuracy
+from neurodecode.viz._words import plot_similarity, plot_word_accuracy
 
 # Pairs of models grow with the square of their number, and maps with the classes.
 _MOST_COMPARED_MODELS, _MOST_MAPPED_CLASSES = 15, 12
@@ -115,6 +116,13 @@ def _study(study: Study) -> Iterator[str]:
     who = f"{'the group' if several else study.participants[0]} with {model}, on all words"
     yield element("h2", "Words")
     yield picture(plot_word_accuracy(cell), f"Each word's accuracy for {who}.")
+    yield picture(
+        plot_similarity(study.similarity(), cell.categories),
+        "The brain's similarity between words, over all participants.",
+    )
+    if (stable := study.stability(study.participants[0])) is not None:
+        yield element("h2", "Voxels")
+        yield picture(plot_stability(stable), f"The stability of {study.participants[0]}'s voxels.")
     if n_permutations:
         yield element("h2", "Permutation test")
         yield picture(plot_null(cell), f"The null distribution for {who}.")
