@@ -289,6 +289,19 @@ def test_the_family_wise_error_on_noise(rng, method):
     assert 0.01 <= np.mean(rejected) <= 0.085
 
 
+def test_a_group_shares_its_permutations_by_word(rng):
+    rejected = 0
+    for seed in range(100):
+        shared, group = rng.standard_normal((12, 10, 1)), []
+        for participant in range(6):  # each in an order of their own, and lacking another word
+            words = rng.permutation(np.repeat(np.delete(np.arange(12), participant), 2))
+            X = shared[words] + 0.5 * rng.standard_normal((22, 10, 1))
+            group.append(nd.Trials(X, words % 2, metadata={"word": words}))
+        options = {"groups": "word", "n_permutations": 19, "random_state": seed, "n_jobs": 1}
+        rejected += naive_bayes.decode_over_time(group, **options).pvalues[0] <= 0.05
+    assert rejected <= 11
+
+
 def test_a_group_must_share_its_grid(rng):
     (trials, model), mask = naive_rsa.study(rng, n_voxels=60), make_mask(rng)
     flipped = nibabel.Nifti1Image(mask.get_fdata(), OBLIQUE * [-1, 1, 1, 1])

@@ -38,7 +38,7 @@ def as_numbers(values: Any, name: str) -> Array:
         return np.ma.filled(values.astype(np.float64), np.nan)
     array = values if isinstance(values, np.memmap) else np.asarray(values)
     if array.dtype.kind in "biuf":
-        return array
+        return array if array.itemsize <= 8 else array.astype(np.float64)
     if array.dtype.kind != "O":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
     try:

@@ -216,10 +216,11 @@ def _dispatch(job: _Job[T], chunks: Sequence[Any], n_jobs: int | None) -> Genera
             job, chunks, n_jobs if n_jobs > 0 else joblib.effective_n_jobs(n_jobs)
         )
     else:
-        yield from _on_backend(job, chunks, n_jobs)
+        streams = backend.supports_return_generator
+        yield from _on_backend(job, chunks, n_jobs, "generator" if streams else "list")
 
 
-def _on_backend(job: _Job[T], chunks: Sequence[Any], n_jobs: int) -> Iterator[T]:
+def _on_backend(job: _Job[T], chunks: Sequence[Any], n_jobs: int, return_as: str) -> Iterator[T]:
     """Run chunks through joblib, and send the job again if a cluster loses it.
 
     Dask reruns the tasks of a worker that dies, but cancels them if it held the job's only copy.
@@ -228,7 +229,7 @@ def _on_backend(job: _Job[T], chunks: Sequence[Any], n_jobs: int) -> Iterator[T]
     for attempts_left in reversed(range(_ATTEMPTS)):
         calls = (joblib.delayed(_run)(job, chunk, 1, None) for chunk in chunks[done:])
         try:
-            for result in joblib.Parallel(n_jobs, return_as="generator")(calls):
+            for result in joblib.Parallel(n_jobs, return_as=return_as)(calls):
                 done += 1
                 yield result
             return

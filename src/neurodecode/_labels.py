@@ -46,11 +46,18 @@ def as_labels(values: Any, name: str, length: int | None = None) -> Array:
             f"{name} has no value at position {quote(missing)}. If the word there is 'null' or "
             "'NA', read the table with nd.io.read_table, which keeps such words."
         )
-    labels = np.array(labels.tolist())
+    # Fixed-width text would give every label the size of the longest.
+    is_long = any(isinstance(label, str) and len(label) > 100 for label in labels)
+    labels = np.array([str(x) for x in labels], object) if is_long else np.array(labels.tolist())
     if labels.ndim != 1:
         raise ValueError(f"{name} must hold words or numbers, not sequences.")
     labels.flags.writeable = False
     return labels
+
+
+def is_text(labels: Array) -> bool:
+    """Tell whether checked labels are words rather than numbers."""
+    return labels.dtype.kind in "OSU"
 
 
 def factorize(labels: Array) -> tuple[Array, Array]:
@@ -59,10 +66,9 @@ def factorize(labels: Array) -> tuple[Array, Array]:
     Labels of one `spelling` are one label. Letter case does tell labels apart.
     """
     distinct, codes = np.unique(labels, return_inverse=True)
-    if distinct.dtype.kind in "US":
-        _, first, merged = np.unique(
-            [spelling(label) for label in distinct], return_index=True, return_inverse=True
-        )
+    if is_text(distinct):
+        spellings = np.array([spelling(label) for label in distinct], dtype=object)
+        _, first, merged = np.unique(spellings, return_index=True, return_inverse=True)
         distinct, codes = distinct[first], merged[codes]
     return distinct, codes
 
@@ -79,8 +85,9 @@ def check_distinct(labels: Array, owner: str) -> None:
 
 def canonical_order(labels: Array) -> Array:
     """Return the order in which analyses take words, whatever order they came in."""
-    if labels.dtype.kind in "US":
-        return np.lexsort(([spelling(x) for x in labels], [folded(x) for x in labels]))
+    if is_text(labels):
+        keys = [(folded(label), spelling(label)) for label in labels]
+        return np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.intp)
     return np.argsort(labels)
 
 

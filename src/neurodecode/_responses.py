@@ -154,9 +154,11 @@ def _type_units(trials: Trials, rows: Array) -> Array | None:
     types = np.array(trials.info.get_channel_types())
     if len(set(types)) == 1:
         return None
-    sensors = (trials.data[rows, sensor].astype(np.float64) for sensor in range(len(types)))
-    with np.errstate(invalid="ignore"):
-        means, variances = np.array([(values.mean(), values.var()) for values in sensors]).T
+    means, variances = np.zeros((2, len(types)))
+    for sensor in range(len(types)):
+        values = trials.data[rows, sensor].astype(np.float64)
+        if (values := values[np.isfinite(values)]).size:
+            means[sensor], variances[sensor] = values.mean(), values.var()
     live = variances > (ROUNDING * means) ** 2
     units = np.ones(len(types))
     for name in set(types[live]):

@@ -61,10 +61,11 @@ class Similarity:
         metric = _metric_name(metric)
         values, words = _labelled_square(matrix, labels)
         slack = _TOLERANCE * _check_entries(values, words)
-        if _looks_like_distances(values, slack):
+        if _looks_like_distances(values, slack, metric):
             raise ValueError(
-                "This matrix holds distances: no word is more similar to itself than to another. "
-                f"Use Similarity.from_distances(rdm, labels, metric={metric!r})."
+                "This matrix looks like distances: no word is more similar to itself than to "
+                f"others. Use Similarity.from_distances(rdm, labels, metric={metric!r}). If it "
+                "does hold similarities, fill in its diagonal."
             )
         np.fill_diagonal(values, 1.0 if metric in ANGULAR else values.diagonal())
         if metric in ANGULAR and np.abs(values).max() > 1 + _TOLERANCE:
@@ -194,8 +195,9 @@ def _check_entries(values: Array, words: Array) -> float:
     return size
 
 
-def _looks_like_distances(values: Array, slack: float) -> bool:
-    """Tell whether the diagonal is 0 and all else, but for crossnobis noise, lies above it."""
-    if not (np.abs(values.diagonal()) <= slack).all():
-        return False
-    return bool(values.min() >= -slack and values.max() > slack)
+def _looks_like_distances(values: Array, slack: float, metric: str) -> bool:
+    """Judge by the diagonal. Single distances may be negative, as crossnobis ones are."""
+    diagonal, pairs = values.diagonal(), values[np.triu_indices(len(values), 1)]
+    if np.isnan(diagonal).all():
+        return bool(pairs.min() >= 0)
+    return bool((np.abs(diagonal) <= slack).all() and (metric in ANGULAR or pairs.mean() > 0))

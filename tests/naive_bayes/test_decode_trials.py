@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 import neurodecode as nd
 from neurodecode._responses import Responses
 from neurodecode.naive_bayes import ContributionSelector, PooledGaussianNB, decode_trials
+from neurodecode.naive_bayes._exchange import shared_permutations
 from neurodecode.naive_bayes._folds import Design
 from neurodecode.naive_bayes._pooled import rule_of
 from neurodecode.naive_bayes._sweep import sweep
@@ -93,8 +94,10 @@ def test_a_permutation_redoes_the_whole_cross_validation(rng, k, cv, device):
     result = decode_trials(
         trials, average=k, cv=cv, n_permutations=6, random_state=4, device=device
     )
-    orders = Design.create(trials).permutations(6, 4).draw(slice(0, 6))
-    for found, y in zip(result.null_distribution, trials.labels[orders], strict=True):
+    exchange = Design.create(trials).exchange
+    orders = shared_permutations([exchange], 6, 4)[0].draw(slice(0, 6))
+    for found, y in zip(result.null_distribution, map(exchange.relabelled, orders), strict=True):
+        assert sorted(np.bincount(y)) == [7, 9, 14]
         splits = cv and cv.split(y, y)
         assert found == pytest.approx(
             naive.balanced(naive.cross_validate(trials.data, y, k, splits=splits)[0])
@@ -156,6 +159,53 @@ def test_noise_scores_chance_with_calibrated_pvalues(rng, structure, options):
         assert np.mean([r.balanced_accuracy for r in results]) == pytest.approx(chance, abs=0.04)
 
 
+WORDS = np.repeat(np.arange(10), 6)
+STRATIFIED = list(ms.StratifiedKFold(5).split(WORDS, WORDS // 5))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"groups": WORDS, "same": WORDS, "cv": 5},
+        {"same": WORDS, "cv": 5},
+        {"same": WORDS, "cv": STRATIFIED},
+        {"groups": WORDS, "cv": ms.GroupKFold(5)},
+    ],
+)
+def test_folds_that_suit_the_true_labels_do_not_make_noise_significant(rng, options):
+    rejected = 0
+    for seed in range(100):
+        X = rng.standard_normal((10, 300))[WORDS] + rng.standard_normal((60, 300))
+        result = decode_trials(
+            nd.Trials(X, WORDS // 5), n_permutations=19, random_state=seed, n_jobs=1, **options
+        )
+        rejected += result.pvalue <= 0.05
+    assert rejected <= 11
+
+
+def test_too_few_labellings_are_pointed_out(rng):
+    y = WORDS % 2
+    y[:3] = 1
+    with pytest.warns(UserWarning, match="only 2 way"):
+        decode_trials(nd.Trials(rng.random((60, 5)), y), groups=WORDS, same=WORDS, n_permutations=9)
+
+
+def test_features_of_unit_norm_are_not_flat():
+    X = np.tile([[0.25], [-0.25]], (8, 3))
+    assert decode_trials(nd.Trials(X, np.arange(16) // 8)).n_features_left_out == 0
+
+
+def test_ties_in_integer_data_do_not_depend_on_rounding(rng):
+    X, y = rng.integers(0, 3, (21, 2, 200)), np.arange(21) % 3
+    plain, shifted = (decode_trials(nd.Trials(x, y), contributions=True) for x in (X, X + 1000))
+    assert_allclose(plain.contributions, shifted.contributions)
+    trials = nd.Trials(X[..., :40] + 1000, y)
+    course = nd.naive_bayes.decode_over_time(trials, cv=7).scores
+    for device in None, "cpu":
+        square = nd.naive_bayes.decode_over_time(trials, cv=7, generalize=True, device=device)
+        assert_allclose(square.scores.diagonal(), course)
+
+
 def test_the_result_names_what_could_not_move_and_what_was_held_out(rng):
     trials = naive.study(rng, (12, 12, 12))
     groups = np.where(trials.labels == "c", 2, 0) + np.arange(36) % 2
@@ -195,6 +245,8 @@ def test_classes_that_cannot_be_tested_are_named(rng):
         decode_trials(trials, average=5)
     with pytest.raises(ValueError, match="trains on a test trial"):
         decode_trials(trials, cv=[(np.arange(20), np.arange(19, 30))])
+    with pytest.raises(ValueError, match="does not fit the trials"):
+        decode_trials(trials, cv=[(np.arange(20), np.arange(20, 31))])
     with pytest.raises(ValueError, match="which has 'word'"):
         decode_trials(trials, same="Wort")
 

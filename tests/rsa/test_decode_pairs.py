@@ -79,9 +79,29 @@ def test_selection_for_each_pair_equals_the_definition(rng, kind, n_runs, metric
     assert_array_equal(result.null_distribution, literal_null(brain, models, 8, 1))
 
 
-def test_a_word_missing_from_a_run_or_shown_twice(rng):
-    trials, model = naive.study(rng, 9, 4)
-    trials = trials[np.r_[1:11, 12:36]]
+def test_an_outlier_does_not_reach_the_pairs_that_do_not_select_it(rng):
+    trials, model = naive.study(rng, 12, 4, 200)
+    trials.data[0, 0] = 1e12
+    brains, margins = (
+        naive.selected_similarities(trials, 20),
+        decode_pairs(trials, model, n_voxels=20).margins,
+    )
+    spared = [
+        pair
+        for pair in brains
+        if 0 not in naive.most_stable(naive.stability(naive.cells(trials), pair), 20)
+    ]
+    assert len(spared) > 40
+    for pair in spared:
+        assert margins.iloc[pair] == pytest.approx(
+            naive.margin(brains[pair], np.corrcoef(model), *pair)
+        )
+
+
+@pytest.mark.parametrize("n_runs", [3, 6])
+def test_a_word_missing_from_a_run_or_shown_twice(rng, n_runs):
+    trials, model = naive.study(rng, 9, n_runs)
+    trials = trials[np.r_[1:11, 12:22, 23 : 9 * n_runs]]
     labels = trials.labels.copy()
     labels[-1] = labels[-2]
     trials = nd.Trials(trials.data, labels, trials.runs)

@@ -40,6 +40,7 @@ def test_order_does_not_matter(rng, n_voxels):
     [
         [f"w{k}" for k in range(2, 12)],
         list(range(5, 15)),
+        ["x" * 1000, *"abcdefghi"],
         ["null", "None", "nan", "NA", "true", "<b>", "$x$", "=1+1", "Turkey", "turkey"],
     ],
 )
@@ -82,6 +83,11 @@ def test_wrong_kinds_of_input_show_the_right_call(rng):
     matrix, words = np.corrcoef(model), naive.words(10)
     with pytest.raises(ValueError, match="from_distances"):
         nd.Similarity(1 - matrix, words)
+    for rdm in (0.5 - matrix) * (1 - np.eye(10)), np.where(np.eye(10), np.nan, 0.5):
+        with pytest.raises(ValueError, match="from_distances"):
+            nd.Similarity(rdm, words, metric="crossnobis")
+    with pytest.raises(ValueError, match="too large or too small"):
+        decode_pairs(with_data(trials, trials.data * 1e160), model)
     with pytest.raises(ValueError, match=r"Similarity\(matrix, labels\)"):
         nd.Similarity.from_distances(matrix, words, metric="euclidean")
     with pytest.raises(ValueError, match=r"nd\.Similarity\(matrix, words\)"):
@@ -163,6 +169,8 @@ def test_units_of_sensor_types_do_not_matter(rng):
     units = np.repeat([1e-13, 1e-11, 1e-5], 2)[:, None]
     result = similarity(nd.Trials(data * units, naive.words(8), info=info))
     assert_allclose(result.values, np.corrcoef(scaled.reshape(8, -1)))
+    padded = np.insert(data * units, 0, np.nan, axis=2)
+    assert_allclose(similarity(nd.Trials(padded, naive.words(8), info=info)).values, result.values)
 
 
 def test_requests_past_the_limits_are_refused(rng):

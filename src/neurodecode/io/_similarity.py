@@ -10,7 +10,7 @@ import pandas as pd
 from neurodecode._checks import as_numbers, check_choice
 from neurodecode._labels import as_labels, check_distinct, match, quote
 from neurodecode._optional import require
-from neurodecode._similarity import Similarity, check_word_count, square_form
+from neurodecode._similarity import ANGULAR, Similarity, check_word_count, square_form
 from neurodecode._typing import Array, PathLike
 from neurodecode.io._cells import Cells, is_value, read_cells
 from neurodecode.io._files import existing_file, read_mat, reading
@@ -87,10 +87,14 @@ def _to_similarity(matrix: Any, labels: Any, kind: str | None, metric: str | Non
         )
     if values.ndim == 1:
         matrix = values = square_form(values)
-    if values.ndim == 2 and not values.diagonal().any():  # a diagonal that was never filled in
+    metric = (metric or "correlation").strip().lower()
+    if values.ndim == 2 and not np.nan_to_num(values.diagonal()).any():  # it was never filled in
         check_word_count(len(values))
-        matrix = matrix + np.where(np.eye(len(values), values.shape[1]), np.nan, 0.0)
-    return Similarity(matrix, labels, metric or "correlation")
+        top = 1.0 if metric in ANGULAR else np.nanmax(values, initial=0.0)
+        blank = np.eye(*values.shape, dtype=bool)
+        is_table = isinstance(matrix, pd.DataFrame)
+        matrix = matrix.mask(blank, top) if is_table else np.where(blank, top, values)
+    return Similarity(matrix, labels, metric)
 
 
 def _choose_words(matrix: Any, labels: Any) -> Any:

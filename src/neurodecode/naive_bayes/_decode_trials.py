@@ -16,6 +16,7 @@ from neurodecode._device import check_device
 from neurodecode._responses import Responses
 from neurodecode._trials import Trials
 from neurodecode._typing import Array, RandomState
+from neurodecode.naive_bayes._exchange import shared_permutations
 from neurodecode.naive_bayes._folds import Design, Plan
 from neurodecode.naive_bayes._kernels import winners
 from neurodecode.naive_bayes._pooled import PooledGaussianNB, rule_of
@@ -83,7 +84,7 @@ def decode_trials(
     """
     device, random_state = check_device(device), recordable_seed(random_state)
     design = Design.create(trials, label, cv, groups, average, same, random_state)
-    permutations = design.permutations(n_permutations, random_state)
+    (permutations,) = shared_permutations([design.exchange], n_permutations, random_state)
     estimator = PooledGaussianNB() if estimator is None else estimator
     closed_form = type(estimator) is PooledGaussianNB
     if device is not None and not closed_form:
@@ -126,7 +127,7 @@ def decode_trials(
         contributions=maps,
         chance=chance,
         null_distribution=null,
-        immovable_classes=design.immovable(),
+        immovable_classes=classes[design.exchange.immovable()],
         n_features_left_out=int(flat.sum()),
         info=trials.info,
         times=trials.times,

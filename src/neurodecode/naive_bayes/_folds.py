@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from sklearn import model_selection
 
 from neurodecode._checks import check_count
 from neurodecode._labels import as_labels, factorize, quote
 from neurodecode._trials import Trials
 from neurodecode._typing import Array, RandomState
-from neurodecode.stats._permutations import Permutations, draw_seed
+from neurodecode.naive_bayes._exchange import Exchange, crossed
+from neurodecode.stats._permutations import draw_seed
 
 # Splitters that ignore the labels, so that their folds serve every permutation.
 _BLIND_SPLITTERS = (
@@ -43,8 +42,11 @@ class Splits(NamedTuple):
     def create(cls, pairs: Iterable[tuple[Any, Any]], n_trials: int) -> Self:
         removed, tested, every = [], [], np.arange(n_trials)
         for fold, (train, test) in enumerate(pairs):
-            trains = np.bincount(every[train], minlength=n_trials)
-            tested.append(np.sort(every[test]))
+            try:
+                trains = np.bincount(every[train], minlength=n_trials)
+                tested.append(np.sort(every[test]))
+            except IndexError as error:
+                raise ValueError(f"Fold {fold} of cv does not fit the trials: {error}") from None
             if trains.max() > 1 or trains[tested[-1]].any():
                 raise ValueError(f"Fold {fold} of cv trains on a test trial, or on a trial twice.")
             removed.append(np.flatnonzero(trains == 0))
@@ -134,10 +136,7 @@ class Design:
         What makes the splits anew for each labelling, if they depend on it.
     words, cells : ndarray of int or None
         Each trial's value of `same`, and its combination of that with the class.
-    units : ndarray of int
-        Trials of one unit keep a common label.
-    strata : ndarray of int
-        Units exchange labels only within a stratum.
+    exchange : Exchange
     scheme : str
         The cross-validation, in words.
     """
@@ -149,8 +148,7 @@ class Design:
     groups: Array | None
     words: Array | None
     cells: Array | None
-    units: Array
-    strata: Array
+    exchange: Exchange
     scheme: str
 
     @classmethod
@@ -170,16 +168,16 @@ class Design:
         values = trials.labels if label is None else _column(trials, label, "label")
         classes, labels = factorize(values)
         _check_classes(classes, np.bincount(labels), k)
-        words = None if same is None else factorize(_column(trials, same, "same"))[1]
-        cells = None if words is None else _crossed(labels, words)
+        named = None if same is None else _column(trials, same, "same")
+        words = None if named is None else factorize(named)[1]
+        cells = None if words is None else crossed(labels, words)
         if cells is not None and cells.max() < len(classes):  # the words are the classes
-            cells = None
-        runs = None if trials.runs is None else factorize(trials.runs)[1]
-        runs = runs if runs is not None and runs.any() else None
-        given = None if groups is None else _column(trials, groups, "groups")
-        group_codes = None if given is None else factorize(given)[1]
+            named = cells = None
+        groupings = [] if groups is None else [_column(trials, groups, "groups")]
+        if trials.runs is not None and len(factorize(trials.runs)[0]) > 1:
+            groupings.append(trials.runs)
 
-        held_out = runs if group_codes is None else group_codes
+        held_out = factorize(groupings[0])[1] if groupings else None
         unit = "run" if groups is None else groups if isinstance(groups, str) else "group"
         splitter, scheme = _splitter(cv, None if held_out is None else unit, random_state)
         if groups is None and not _takes_groups(splitter):
@@ -187,23 +185,14 @@ class Design:
         splits = None if splitter is None else _split(splitter, labels, held_out)
         plan = make_plan(labels, len(classes), splits, labels if cells is None else cells, k)
         _check_plan(plan, splits, classes, scheme)
-        if cells is not None or type(splitter) in _BLIND_SPLITTERS:
-            splitter = None
-        units, strata = _exchangeable(labels, cells, [group_codes, runs])
-        return cls(classes, plan, splits, splitter, held_out, words, cells, units, strata, scheme)
-
-    def permutations(self, count: int, random_state: RandomState) -> Permutations:
-        """Return permutations of the units' labels."""
-        return Permutations.create(count, random_state, len(self.strata), self.strata)
-
-    def _unit_labels(self) -> Array:
-        labels = np.empty_like(self.strata)
-        labels[self.units] = self.plan.labels
-        return labels
+        exchange = Exchange.create(labels, named, groupings)
+        if splits is not None and (type(splitter) in _BLIND_SPLITTERS or isinstance(cv, Iterable)):
+            splitter, exchange = None, exchange.within_folds(splits.tested, splits.tested_folds)
+        return cls(classes, plan, splits, splitter, held_out, words, cells, exchange, scheme)
 
     def permuted(self, order: Array) -> Plan:
-        """Redo the plan, folds and blocks included, with the units' labels in another order."""
-        labels = self._unit_labels()[order][self.units]
+        """Redo the plan, folds and blocks included, with the units in another order."""
+        labels = self.exchange.relabelled(order)
         splits = (
             self.splits if self.splitter is None else _split(self.splitter, labels, self.groups)
         )
@@ -212,17 +201,9 @@ class Design:
 
     def shuffled(self, rng: np.random.Generator) -> Plan:
         """Return the same plan on trials in a random order: every count stays, and no structure."""
-        order, plan = rng.permutation(len(self.units)), self.plan
+        order, plan = rng.permutation(len(self.plan.labels)), self.plan
         labels = plan.labels[order.argsort()]
         return plan._replace(labels=labels, removed=order[plan.removed], blocks=order[plan.blocks])
-
-    def immovable(self) -> Array:
-        """Return the classes that no permutation mixes with another."""
-        labels = self._unit_labels()
-        if len(labels) == len(self.classes):
-            return self.classes
-        mixed = ~_is_constant_within(labels, self.strata)
-        return np.delete(self.classes, labels[mixed[self.strata]])
 
     def test_words_in_training(self) -> bool | None:
         """Tell whether any test item's value of `same` occurs in its training set."""
@@ -252,39 +233,6 @@ def _column(trials: Trials, given: Any, name: str) -> Array:
             )
         given = trials.metadata[given]
     return as_labels(given, name, len(trials))
-
-
-def _crossed(one: Array, other: Array) -> Array:
-    return np.unique(one * (other.max() + 1) + other, return_inverse=True)[1]
-
-
-def _is_constant_within(values: Array, groups: Array) -> Array:
-    """Tell, for each group code, whether all of its members have one value."""
-    example = np.empty(groups.max() + 1, dtype=values.dtype)
-    example[groups] = values
-    return np.bincount(groups, weights=example[groups] != values) == 0
-
-
-def _exchangeable(
-    labels: Array, cells: Array | None, groupings: list[Array | None]
-) -> tuple[Array, Array]:
-    """Return each trial's unit, and each unit's stratum.
-
-    Cells, and groups or runs that each hold one class, move as wholes. They move within the first
-    of the other groupings that does not cut through them.
-    """
-    units = np.arange(len(labels)) if cells is None else cells
-    mixed = []
-    for groups in (g for g in groupings if g is not None):
-        if not _is_constant_within(labels, groups).all():
-            mixed.append(groups)
-            continue
-        size = units.max() + groups.max() + 2
-        links = coo_array((np.ones(len(units)), (units, units.max() + 1 + groups)), (size, size))
-        units = connected_components(links, directed=False)[1][units].astype(np.intp)
-    strata = np.zeros(units.max() + 1, dtype=np.intp)
-    strata[units] = next((g for g in mixed if _is_constant_within(g, units).all()), 0)
-    return units, strata
 
 
 def _splitter(cv: Any, unit: str | None, random_state: RandomState) -> tuple[Any, str]:

@@ -28,7 +28,7 @@ from neurodecode._lanes import (
     total,
     where_greater,
 )
-from neurodecode._responses import Tile
+from neurodecode._responses import ROUNDING, Tile
 from neurodecode._typing import Array
 from neurodecode.naive_bayes._folds import Plan
 from neurodecode.naive_bayes._rule import Offsets
@@ -38,14 +38,15 @@ TILE = 512
 # A sum of squares below this share of the feature's total is rounding.
 RESIDUE = 1e-10
 
-# Scores closer than this share of their size are equal, and the first class wins.
-_EQUAL = 1e-13
+# Log scores closer than this, or than ROUNDING of their size, are equal: the first class wins.
+EQUAL = 1e-9
 
 
 class Moments(NamedTuple):
     """Some features' class means and pooled sum of squares, over all trials.
 
-    `floor` is the least sum of squares that is not rounding. A flat feature has weight 0.
+    `floor` is the least sum of squares that is not rounding. It is 0 for a flat feature, which has
+    weight 0.
     """
 
     means: Array
@@ -68,7 +69,7 @@ class Moments(NamedTuple):
     def part(self, features: slice) -> Self:
         """Copy some features, with spare lanes so that a load may start at any of them."""
         part = self.zeros(len(self.means), features.stop - features.start + WIDTH)
-        part.squares[:], part.floor[:] = 1.0, RESIDUE
+        part.squares[:] = 1.0
         for source, target in zip(self, part, strict=True):
             target[..., : features.stop - features.start] = source[..., features]
         return part
@@ -85,8 +86,9 @@ class Workspace(NamedTuple):
 
     @classmethod
     def like(cls, moments: Moments) -> Self:
-        rows = Moments.zeros(*moments.means.shape)
-        return cls(*rows, np.ones(len(moments.means), dtype=bool))
+        n_classes, width = moments.means.shape
+        rows = padded((n_classes + 3, width))
+        return cls(rows[3:], rows[0], rows[1], rows[2], np.ones(n_classes, dtype=bool))
 
 
 @formula
@@ -103,7 +105,8 @@ def class_moments(tile: Tile, by_class: Array, sizes: Array, moments: Moments) -
     Values are taken relative to their class's first trial, so an offset costs no precision, a
     constant gives exactly 0, and that trial can pad the last group of four.
     """
-    (X, start, width), (means, squares, origin, _) = tile, moments
+    (X, start, width), means, squares = tile, moments.means, moments.squares
+    origin = moments.floor  # aligned room that is not filled in until later
     rows, end = np.zeros(len(by_class) + 8, np.intp), 0
     for t in range(len(by_class)):
         rows[t] = by_class[t] * X.shape[1] + start
@@ -150,7 +153,7 @@ def _finish_moments(moments: Moments, sizes: Array, given_weights: Array) -> Non
         store(floor, v, spread(RESIDUE) * (load(squares, v) + _between(means, v, sizes)))
     for v in range(len(squares)):
         if floor[v] == 0 or v >= len(given_weights):
-            squares[v], floor[v], weights[v] = 1.0, RESIDUE, 0.0
+            squares[v], floor[v], weights[v] = 1.0, 0.0, 0.0
         else:
             weights[v] = given_weights[v]
 
@@ -308,7 +311,7 @@ def _leave_block_out(
 
 @formula
 def _add_nearest(
-    item: Array, means: Array, own: int, stretch: float, sizes: Array, hits: Array
+    item: Array, means: Array, floor: Array, own: int, stretch: float, sizes: Array, hits: Array
 ) -> None:
     """Add 1 where an item lies nearest its own class's mean; classes that tie share it.
 
@@ -318,11 +321,12 @@ def _add_nearest(
     for v in range(0, stride, WIDTH):
         x, rivals = load(item, v), one
         mine = _add_distance(zero, x, means, own * stride + v, spread(stretch))
+        slack = spread(EQUAL) * (mine + load(floor, v))
         for c in range(len(means)):
             if c != own and sizes[c]:
                 d = x - load(means, c * stride + v)
-                rivals = where_greater(d * d, mine, rivals, rivals + one)
-                rivals = where_greater(mine, d * d, spread(np.inf), rivals)
+                rivals = where_greater(d * d, mine + slack, rivals, rivals + one)
+                rivals = where_greater(mine - slack, d * d, spread(np.inf), rivals)
         store(hits, own * stride + v, load(hits, own * stride + v) + one / rivals)
 
 
@@ -375,7 +379,7 @@ def add_tile(
                 own = plan.labels[blocks[item, 0]]
                 stretch = (sizes[own] / plan.counts[fold, own]) ** 2 if fused else 1.0
                 means = moments.means if fused else work.means
-                _add_nearest(work.item, means, own, stretch, plan.counts[fold], hits)
+                _add_nearest(work.item, means, moments.floor, own, stretch, plan.counts[fold], hits)
 
 
 @kernel
@@ -404,7 +408,7 @@ def _winners(scores: Array, best: Array) -> None:
             top = -np.inf
             for c in range(scores.shape[1]):
                 top = max(top, scores[a, c, b])
-            least, first = top - _EQUAL * abs(top), 0
+            least, first = top - EQUAL - ROUNDING * abs(top), 0
             for c in range(scores.shape[1] - 1, -1, -1):
                 first = c if scores[a, c, b] >= least else first
             best[a, b] = first

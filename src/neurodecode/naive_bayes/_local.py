@@ -16,6 +16,7 @@ from neurodecode._responses import Responses, Tile
 from neurodecode._typing import Array
 from neurodecode.naive_bayes._folds import Plan
 from neurodecode.naive_bayes._kernels import (
+    EQUAL,
     TILE,
     Moments,
     Workspace,
@@ -135,7 +136,8 @@ def in_neighbourhoods(items: slice, fitted: Fitted, starts: Array, members: Arra
         fitted.add_scores(tile, items, width, scores)
         by_feature[tile, : priors.size] = scores.reshape(priors.size, -1)[:, :width].T
     n_places = len(starts) - 1
-    chunks = spans(n_places, int(np.clip(2**22 * n_places // max(1, len(members)), 1, 1024)))
+    n_additions = priors.size * max(1, len(members) / n_places)  # for one place
+    chunks = spans(n_places, int(min(2**28 // n_additions, 2**16 // priors.size)))
     shared = by_feature, priors, starts, members
     correct = (
         np.concatenate(list(run_chunks(_local_winners, chunks, *shared)))
@@ -169,7 +171,7 @@ def _sum_members(values: Array, starts: Array, members: Array, sums: Array) -> N
             store(sums, place * stride + v, even + odd)
 
 
-class _Linear(NamedTuple):
+class _TimeWeights(NamedTuple):
     """A fold's classifier of each training time, as a matrix that applies at any test time.
 
     Class c leads class 0 by ``((x - origin) * scale) @ coef[:, c - 1, t] + intercept[c - 1, t]``.
@@ -215,7 +217,10 @@ def across_times(items: slice, fitted: Fitted, device: str | None) -> Array:
     item_bytes = 8 * n_times * (n_sensors + n_times * fitted.plan.counts.shape[1])
     size = 2**24 // item_bytes if device is None else batch_size(device, 3 * item_bytes)
     for fold in np.unique(folds):
-        model, tested = _Linear.create(fitted, fold), items.start + np.flatnonzero(folds == fold)
+        model, tested = (
+            _TimeWeights.create(fitted, fold),
+            items.start + np.flatnonzero(folds == fold),
+        )
         batches = [tested[span] for span in spans(len(tested), size)]
         shared = fitted.responses.data, fitted.plan, model, model.coef.astype(np.float32), device
         for part in run_chunks(_generalize, batches, *shared):
@@ -224,18 +229,18 @@ def across_times(items: slice, fitted: Fitted, device: str | None) -> Array:
 
 
 def _generalize(
-    items: Array, data: Array, plan: Plan, model: _Linear, coef32: Array, device: str | None
+    items: Array, data: Array, plan: Plan, model: _TimeWeights, coef32: Array, device: str | None
 ) -> Array:
     """Return test time x training time hits, weighted: one matrix product for all of them."""
     blocks, truth, weights = plan.blocks[items], plan.truth[items], plan.item_weights[items]
     x = data[blocks[:, 0]] if blocks.shape[1] == 1 else data[blocks].mean(axis=1, dtype=np.float64)
     x = (x - model.origin) * model.scale
-    x[:, np.isnan(x[0])] = 0.0
     n_sensors, n_times = x.shape[1:]
     if device is not None:
         torch, put = torch_on(device)
         leads = _leads(put(x).swapaxes(1, 2), put(model.coef)) + put(model.intercept)
-        best = torch.nn.functional.pad(leads, (0, 0, 1, 0)).argmax(dim=2)
+        leads = torch.nn.functional.pad(leads, (0, 0, 1, 0))
+        best = (leads >= leads.amax(dim=2, keepdim=True) - EQUAL).byte().argmax(dim=2)
         hits = (best == put(truth)[:, None, None]) * put(weights)[:, None, None]
         return hits.sum(dim=0).cpu().numpy()
     rows = np.ascontiguousarray(x.swapaxes(1, 2), dtype=np.float32)
@@ -259,7 +264,7 @@ def _count_hits(
     errors: Array,
     reach: Array,
     x: Array,
-    model: _Linear,
+    model: _TimeWeights,
     truth: Array,
     weights: Array,
     hits: Array,
@@ -282,21 +287,21 @@ def _count_hits(
                         rival[t] = max(rival[t], leads[item, test, c, t] + intercept[c, t])
             error, close = errors[item, test], False
             for t in range(n_times):
-                hits[test, t] += weight if own[t] - rival[t] > error * reach[t] else 0.0
-                close |= abs(own[t] - rival[t]) <= error * reach[t]
+                hits[test, t] += weight if own[t] - rival[t] > error * reach[t] + EQUAL else 0.0
+                close |= abs(own[t] - rival[t]) <= error * reach[t] + EQUAL
             if close:
                 for t in range(n_times):
-                    if abs(own[t] - rival[t]) <= error * reach[t]:
+                    if abs(own[t] - rival[t]) <= error * reach[t] + EQUAL:
                         hits[test, t] += weight * (_exact_winner(x[item], test, model, t) == true)
 
 
 @summing_kernel
-def _exact_winner(x: Array, test: int, model: _Linear, t: int) -> int:
+def _exact_winner(x: Array, test: int, model: _TimeWeights, t: int) -> int:
     best, top = -1, 0.0
     for c in range(len(model.intercept)):
         lead = model.intercept[c, t]
         for sensor in range(len(x)):
             lead += x[sensor, test] * model.coef[sensor, c, t]
-        if lead > top:
+        if lead > top + EQUAL:
             best, top = c, lead
     return best

@@ -1,16 +1,18 @@
 """Naive Bayes in every neighbourhood, and at every time."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from neurodecode._chunks import run_chunks, spans
 from neurodecode._device import check_device
-from neurodecode._labels import quote
+from neurodecode._labels import folded, quote
 from neurodecode._responses import Responses
 from neurodecode._trials import Trials
 from neurodecode._typing import Array, RandomState
+from neurodecode.naive_bayes._exchange import pooled, shared_permutations
 from neurodecode.naive_bayes._folds import Design, Plan
 from neurodecode.naive_bayes._local import Fitted, across_times, at_each_time, in_neighbourhoods
 from neurodecode.naive_bayes._pooled import PooledGaussianNB, rule_of
@@ -68,7 +70,7 @@ def searchlight(
     """
     group = as_group(trials, same_features=True)
     hoods = choose_neighbourhoods(next(iter(group.values())), radius, time_radius, neighbourhoods)
-    folds = label, cv, groups, average, same
+    folds = {"label": label, "cv": cv, "groups": groups, "average": average, "same": same}
     members = _participants(group, estimator, folds, n_permutations, random_state)
     return _map(members, _Layout(space_of(hoods), hoods), n_jobs, memory)
 
@@ -116,7 +118,7 @@ def decode_over_time(
             f"{MAX_GENERALIZED_TIMES:,}. Decimate the epochs."
         )
     space = Space({"train_time": times, "test_time": times} if generalize else {"time": times})
-    folds = label, cv, groups, average, same
+    folds = {"label": label, "cv": cv, "groups": groups, "average": average, "same": same}
     members = _participants(group, estimator, folds, n_permutations, random_state)
     return _map(members, _Layout(space, device=device), 1 if device else n_jobs, memory)
 
@@ -131,7 +133,7 @@ class _Participant(NamedTuple):
 def _participants(
     group: dict[str, Trials],
     estimator: Any,
-    folds: tuple[Any, ...],
+    folds: dict[str, Any],
     count: int,
     random_state: RandomState,
 ) -> list[_Participant]:
@@ -142,20 +144,22 @@ def _participants(
             "use nilearn's SearchLight or MNE's SlidingEstimator."
         )
     random_state = recordable_seed(random_state)  # one seed for all participants
-    members: list[_Participant] = []
-    for name, trials in group.items():
-        label, cv, groups, average, same = folds
-        design = Design.create(trials, label, cv, groups, average, same, random_state)
-        if members and not np.array_equal(design.classes, members[0].design.classes):
+    designs = [Design.create(t, **folds, random_state=random_state) for t in group.values()]
+    exchanges = pooled([design.exchange for design in designs])
+    designs = [replace(d, exchange=e) for d, e in zip(designs, exchanges, strict=True)]
+    permutations = shared_permutations(exchanges, count, random_state)
+    members = []
+    for (name, trials), design, own in zip(group.items(), designs, permutations, strict=True):
+        if sorted(map(folded, design.classes)) != sorted(map(folded, designs[0].classes)):
             raise ValueError(
                 f"A group needs the same classes, but {name} has {quote(design.classes)} and the "
-                f"first {quote(members[0].design.classes)}."
+                f"first {quote(designs[0].classes)}."
             )
         rule = rule_of(estimator, len(design.classes), trials.data.shape[1:])
+        # A map reads the data many times, so any conversion is made once.
         responses = Responses(trials.data, design.classes[design.plan.labels])
-        members.append(
-            _Participant(responses, design, rule, design.permutations(count, random_state))
-        )
+        data = responses.window(slice(0, responses.n_features)).X.reshape(trials.data.shape)
+        members.append(_Participant(Responses(data, responses.labels), design, rule, own))
     return members
 
 
@@ -173,7 +177,8 @@ class _Layout(NamedTuple):
         n_classes, largest_fold = plan.counts.shape[1], np.diff(plan.block_starts).max()
         if self.hoods is not None:
             starts, members = members_of(self.hoods, live)
-            chunks, empty = fitted.item_spans(max(1, 64 // n_classes)), np.diff(starts) == 0
+            n_columns = max(64, min(largest_fold * n_classes, 2**22 // len(live)))  # of scores
+            chunks, empty = fitted.item_spans(max(1, n_columns // n_classes)), np.diff(starts) == 0
             parts = run_chunks(in_neighbourhoods, chunks, fitted, starts, members, **runner)
         else:
             empty = ~live.reshape(member.responses.data.shape[1:]).any(axis=0)

@@ -127,7 +127,7 @@ def _sweep_window(
             add_tile(tile, task, weights[features], moments, work, out, counts)
         responses.check_finite(features, moments.floor)
         hits.append(counts[:, : tile.width])
-        flat.append(moments.floor[: tile.width] == RESIDUE)
+        flat.append(moments.floor[: tile.width] == 0)
     return Sweep(scores, np.concatenate(hits, axis=1), np.concatenate(flat))
 
 

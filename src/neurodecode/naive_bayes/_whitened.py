@@ -106,7 +106,7 @@ def _grid(values: Any, axis: str) -> list[float]:
 
 def _centred(trials: Array, centre: Array) -> Array:
     """Return float64 trials less the centre, with 0 for features that are NaN throughout."""
-    centred = trials.reshape(-1, *centre.shape) - centre
+    centred = np.subtract(trials.reshape(-1, *centre.shape), centre, dtype=np.float64)
     centred[:, np.isnan(centred[0])] = 0.0
     return centred
 

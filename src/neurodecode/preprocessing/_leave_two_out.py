@@ -27,7 +27,7 @@ from neurodecode.preprocessing._stability import (
 )
 
 # If less than this share of a run's variance remains, the subtraction has cancelled too much.
-_LEAST_VARIANCE = {np.float32: 1 / 8, np.float64: 1e-3}
+_LEAST_VARIANCE: dict[type, float] = {np.float32: 1 / 8, np.float64: 1e-3}
 
 
 @formula
@@ -109,35 +109,50 @@ class LeaveTwoOut:
     """Some voxels, prepared to give their stability without any pair of words."""
 
     design: RunDesign
-    panels: list[tuple[Array, Array]]  # z and C
+    tile: Tile
+    dtype: type
+    stored: list[tuple[Array, Array]]
 
     @classmethod
     def create(cls, design: RunDesign, tile: Tile, dtype: type) -> Self:
-        """Take the voxels, and the type in which to evaluate the identity."""
-        panels, n_groups = [], -(-tile.width // WIDTH)
-        for panel in design.panels:
-            z, n_runs = scratch_for(panel), len(panel.starts)
-            shapes = (n_groups, *z.shape), (n_groups, math.comb(n_runs, 2), WIDTH)
-            all_z, products = (padded(shape, dtype) for shape in shapes)
-            _prepare(tile, panel, z, all_z, products)
-            panels.append((all_z, products))
-        return cls(design, panels)
+        """Take the voxels, and the type in which to evaluate the identity.
+
+        Missing trials make a panel of every two runs. If there are many, none is stored.
+        """
+        self = cls(design, tile, dtype, [])
+        if sum(len(panel.starts) for panel in design.panels) > 3 * design.n_runs:
+            return self
+        stored = [self.panel(k) for k in range(len(design.panels))]
+        return cls(design, tile._replace(X=tile.X[:0].copy()), dtype, stored)
+
+    def panel(self, index: int) -> tuple[Array, Array]:
+        """Return one panel's z and C."""
+        if self.stored:
+            return self.stored[index]
+        panel, n_groups = self.design.panels[index], -(-self.tile.width // WIDTH)
+        z = scratch_for(panel)
+        all_z = padded((n_groups, *z.shape), self.dtype)
+        products = padded((n_groups, math.comb(len(panel.starts), 2), WIDTH), self.dtype)
+        _prepare(self.tile, panel, z, all_z, products)
+        return all_z, products
 
 
 def estimate(parts: list[LeaveTwoOut], pairs: Array) -> Array:
     """Return pairs x `padded` voxels stabilities, NaN where the identity is ill-conditioned."""
-    design, dtype = parts[0].design, parts[0].panels[0][0].dtype.type
-    starts = np.cumsum([0, *(WIDTH * len(part.panels[0][0]) for part in parts)]).tolist()
+    design, dtype = parts[0].design, parts[0].dtype
+    starts = np.cumsum([0, *(WIDTH * -(-part.tile.width // WIDTH) for part in parts)]).tolist()
     scores, scratch = (
         padded((pairs.shape[1], starts[-1]), dtype),
         padded((design.n_runs, WIDTH), dtype),
     )
-    constants = np.array([0, 1, _LEAST_VARIANCE[dtype], np.nan, 1 / design.n_correlations], dtype)
+    constants: Array = np.array(
+        [0, 1, _LEAST_VARIANCE[dtype], np.nan, 1 / design.n_correlations], dtype
+    )
     for k, panel in enumerate(design.panels):
         remaining = panel.present.sum() - panel.present[pairs].sum(axis=0)
         shares = ((remaining > 1) / np.maximum(remaining, 1)).astype(dtype)
         for part, start in zip(parts, starts, strict=False):
-            _add_pairs(*part.panels[k], pairs, shares, constants, scratch, start, scores)
+            _add_pairs(*part.panel(k), pairs, shares, constants, scratch, start, scores)
     return scores
 
 

@@ -173,7 +173,7 @@ def compare(
         statistic = float(contrast.statistics(tested[None])[0])
     null = None
     if permutations.count:
-        seconds = max(len(own) * (5e-8 if method == "kendall" else 5e-8 / 4), 1e-6)
+        seconds = len(own) * (5e-8 if method == "kendall" else 1e-8)  # for each pair
         chunks, shared = timed_spans(permutations.count, seconds), (contrast, tested, permutations)
         parts = run_chunks(_null_chunk, chunks, *shared, n_jobs=n_jobs, description="Permutations")
         null = np.concatenate(list(parts))

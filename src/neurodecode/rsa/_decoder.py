@@ -93,6 +93,8 @@ class SimilarityDecoder(ClassifierMixin, BaseEstimator):
         if self.candidates is None:
             words = models[0].words.astype(object)
             words[models[0].positions(self.words_)] = self.words_  # as y spells them
+            if self.words_.dtype.kind in "iu":
+                words = np.array([int(w) if str(w).isdecimal() else w for w in words], dtype=object)
             words = as_labels(words, "candidates")
             words = words[_known(words, models)]
         else:

@@ -56,14 +56,19 @@ class _Ridge(NamedTuple):
     def permuted(self, order: Array) -> Self:
         return type(self)(self.makers.take(order, axis=1).take(order, axis=2))
 
-    def prepare(self, gram: Array) -> Array:
-        return self.makers @ gram @ self.makers
+    def rows_for(self, gram: Array, pairs: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield each A that some pairs choose, with those pairs' positions."""
+        chunks = spans(len(self.makers), 2**21 // (len(gram) * (len(gram) + len(pairs))))
+        parts = run_chunks(_penalty_errors, chunks, self.makers, gram, pairs, description="Ridge")
+        best = np.hstack(list(parts)).argmin(axis=1)
+        for alpha in np.unique(best):
+            yield self.makers[alpha], np.flatnonzero(best == alpha)
 
-    def weights(self, residual_grams: Array, pairs: Array) -> Array:
-        errors = np.empty((len(pairs), len(self.makers)))
-        _leave_one_out_errors(self.makers, residual_grams, pairs, errors)
-        rows = self.makers[errors.argmin(axis=1)[:, None], pairs]
-        return -np.linalg.inv(np.take_along_axis(rows, pairs[:, None], axis=2)) @ rows
+
+def _penalty_errors(alphas: slice, makers: Array, gram: Array, pairs: Array) -> Array:
+    errors = np.empty((len(pairs), alphas.stop - alphas.start))
+    _leave_one_out_errors(makers[alphas], makers[alphas] @ gram @ makers[alphas], pairs, errors)
+    return errors
 
 
 @summing_kernel
@@ -98,11 +103,8 @@ class _BySimilarity(NamedTuple):
     def permuted(self, order: Array) -> Self:
         return type(self)(self.similarities[np.ix_(order, order)])
 
-    def prepare(self, gram: Array) -> Array:
-        return gram
-
-    def weights(self, _: Array, pairs: Array) -> Array:
-        return self.similarities[pairs]
+    def rows_for(self, _: Array, pairs: Array) -> Iterator[tuple[Array, Array]]:
+        yield self.similarities, np.arange(len(pairs))
 
 
 _Encoder = _Ridge | _BySimilarity
@@ -129,26 +131,39 @@ def _grams(patterns: Array, metric: str) -> Array:
     return np.stack([x @ x.T for x in (patterns - patterns.mean(axis=0), shift(patterns, metric))])
 
 
+def _pair_margins(encoder: _Encoder, grams: Array, pairs: Array, metric: str) -> Array:
+    """Return the margins of pairs x 2 words.
+
+    With R the encoder's rows and B = R_SS, a pair S is predicted as (R_S - B I_S) Y, which gives
+    its own patterns no weight; ridge multiplies that by -inv(B). So all dot products are 2 x 2
+    blocks of K = Y Y', R K and R K R'.
+    """
+    (for_fitting, gram), margins = grams, np.empty(len(pairs))
+    for rows, chosen in encoder.rows_for(for_fitting, pairs):
+        block = pairs[chosen][:, :, None], pairs[chosen][:, None, :]
+        once = rows @ gram
+        own, left, both, plain = (m[block] for m in (rows, once, once @ rows.T, gram))
+        products = left - own @ plain
+        norms = both - own @ left.mT - products @ own.mT
+        if isinstance(encoder, _Ridge):
+            inverse = -np.linalg.inv(own)
+            products, norms = inverse @ products, inverse @ norms @ inverse.mT
+        norms, plain = (m.diagonal(axis1=1, axis2=2) for m in (norms, plain))
+        r = from_products(products, norms[:, :, None], plain[:, None], metric)
+        margins[chosen] = r[:, 0, 0] - r[:, 0, 1] + r[:, 1, 1] - r[:, 1, 0]
+    return margins
+
+
 def _margins(
     chunk: tuple[slice, slice], patterns: _Patterns, encoder: _Encoder, orders: Permutations | None
 ) -> Array:
     """Return permutations x pairs margins; without `orders`, under the true order."""
-    n = patterns.values.shape[-2]
-    pairs = np.transpose(np.triu_indices(n, 1))[chunk[1]].copy()
+    pairs = np.transpose(np.triu_indices(patterns.values.shape[-2], 1))[chunk[1]].copy()
     encoders = [encoder] if orders is None else [encoder.permuted(o) for o in orders.draw(chunk[0])]
     margins = np.empty((len(encoders), len(pairs)))
-    for span, (for_fitting, gram) in patterns.grams(pairs):
+    for span, grams in patterns.grams(pairs):
         for out, model in zip(margins, encoders, strict=True):
-            state = model.prepare(for_fitting)
-            for part in spans(span.stop - span.start, 2**17 // n):
-                tested = pairs[span][part]
-                weights = model.weights(state, tested)
-                np.put_along_axis(weights, tested[:, None], 0.0, axis=2)
-                products = (weights.reshape(-1, n) @ gram).reshape(weights.shape)
-                norms = np.vecdot(products, weights)[..., None], gram.diagonal()[tested][:, None]
-                products = np.take_along_axis(products, tested[:, None], axis=2)
-                r = from_products(products, *norms, patterns.metric)
-                out[span][part] = r[:, 0, 0] - r[:, 0, 1] + r[:, 1, 1] - r[:, 1, 0]
+            out[span] = _pair_margins(model, grams, pairs[span], patterns.metric)
     return margins
 
 
@@ -215,8 +230,8 @@ def encode_pairs(
             values = selected_patterns(source, words, chosen, metric)
             patterns, n_unusable = _Patterns(values, metric, chosen), chosen.n_unusable
 
-    seconds = 4e-8 * n if n_voxels is None else 1e-4 + 1e-9 * n**3  # for one pair
-    stretches = spans(n_pairs, max(1, int((0.2 if n_voxels is None else 0.01) / seconds)))
+    seconds = 1e-6 + 1e-8 * n if n_voxels is None else 2e-4 + 1e-9 * n**3  # for one pair
+    stretches = spans(n_pairs, n_pairs if n_voxels is None else int(0.01 / seconds))
     options: dict[str, Any] = {"n_jobs": n_jobs, "description": "Pairs"}
     parts = run_chunks(
         _margins, [(slice(0, 1), s) for s in stretches], patterns, encoder, None, **options

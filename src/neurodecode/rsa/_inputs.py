@@ -15,6 +15,7 @@ from neurodecode._labels import (
     check_distinct,
     factorize,
     folded,
+    is_text,
     match,
     quote,
 )
@@ -60,6 +61,8 @@ class Source:
     def create(cls, given: Any, name: str, is_brain: bool = False) -> Self:
         if isinstance(given, Trials):
             return cls(name, given, *factorize(given.labels))
+        if isinstance(given, list | tuple) and any(isinstance(x, Brain) for x in given):
+            raise TypeError(f"{_capital(name)} must be a single one here, not a list.")
         if isinstance(given, pd.DataFrame):
             given = _frame_as_trials(given, name)
         elif not isinstance(given, Similarity):
@@ -233,7 +236,7 @@ def word_categories(categories: Any, brain: Source, words: Array) -> Array | Non
             raise ValueError(f"The metadata of {brain.name} has no column {categories!r}.")
         categories = metadata[categories].to_numpy()
     if isinstance(categories, pd.Series) and isinstance(categories.index, pd.RangeIndex):
-        categories = categories if words.dtype.kind != "U" else categories.to_numpy()
+        categories = categories if not is_text(words) else categories.to_numpy()
     if isinstance(categories, Mapping | pd.Series):
         series = pd.Series(categories).dropna()
         labels, values = as_labels(series.index, "categories"), as_labels(series, "categories")

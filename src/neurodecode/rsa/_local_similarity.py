@@ -55,10 +55,9 @@ class LocalBrain:
             values[tile], usable[tile] = part
         if not usable.any():
             raise ValueError(f"Every feature of {source.name} is flat or NaN throughout.")
-        if folds is None:
-            check_patterns(
-                (values if usable.all() else values[usable]).T, words, metric, source.name
-            )
+        patterns = (values if usable.all() else values[usable]).T
+        patterns = patterns if folds is None else group_means(patterns, codes, len(words))
+        check_patterns(patterns, words, metric, source.name)
         n_unusable = len(usable) - int(usable.sum())
         return cls(values, *members_of(hoods, usable), metric, len(words), n_unusable, codes, folds)
 

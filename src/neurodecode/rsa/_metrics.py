@@ -65,6 +65,12 @@ def _check_ranges(
             f"In {owner}, the pattern of {quote(words[missing])} holds NaN or infinity. "
             "Fill it in, or remove the word."
         )
+    size = np.maximum(high, -low)
+    if (extreme := (size > 1e140) | ((size > 0) & (size < 1e-140))).any():
+        raise ValueError(
+            f"In {owner}, the pattern of {quote(words[extreme])} is too large or too small to be "
+            "squared in float64. Rescale the data."
+        )
     constant = high - low <= ROUNDING * np.abs(high)
     if metric != "correlation" and n_features < _FEW_FEATURES:
         constant &= (metric == "cosine") & (high == 0)
@@ -94,7 +100,7 @@ def _tile_moments(
     if not usable.any():
         return None
     patterns = group_means(block if usable.all() else block[:, usable], codes, codes.max() + 1)
-    with np.errstate(invalid="ignore"):  # the caller names the word
+    with np.errstate(invalid="ignore", over="ignore"):  # the caller names the word
         summary = [np.full(len(patterns), patterns.shape[1]), patterns.mean(axis=1)]
         summary += [patterns.min(axis=1), patterns.max(axis=1)]
         patterns = shift(patterns, metric)

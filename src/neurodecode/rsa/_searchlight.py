@@ -84,9 +84,18 @@ def searchlight(
     """
     group = as_group(trials, same_features=True)
     hoods = choose_neighbourhoods(next(iter(group.values())), radius, time_radius, neighbourhoods)
-    test = categories, n_permutations, random_state
     return _map(
-        group, [hoods] * len(group), model, statistic, metric, *test, n_jobs, memory, device
+        group,
+        [hoods] * len(group),
+        model,
+        statistic=statistic,
+        metric=metric,
+        categories=categories,
+        n_permutations=n_permutations,
+        random_state=random_state,
+        n_jobs=n_jobs,
+        memory=memory,
+        device=device,
     )
 
 
@@ -121,14 +130,26 @@ def decode_over_time(
     """
     group = as_group(trials, same_features=False)
     hoods = [Neighbourhoods.sensors(member, None, time_radius) for member in group.values()]
-    test = categories, n_permutations, random_state
-    return _map(group, hoods, model, statistic, metric, *test, n_jobs, memory, device)
+    return _map(
+        group,
+        hoods,
+        model,
+        statistic=statistic,
+        metric=metric,
+        categories=categories,
+        n_permutations=n_permutations,
+        random_state=random_state,
+        n_jobs=n_jobs,
+        memory=memory,
+        device=device,
+    )
 
 
 def _map(
     group: dict[str, Trials],
     hoods: list[Neighbourhoods],
     model: Any,
+    *,
     statistic: str,
     metric: str,
     categories: Any,

@@ -50,7 +50,13 @@ def brain_rows(
     check_memory(20 * len(words) ** 3, f"With {len(words)} words, {job}", "Use selection='all'.")
     chosen = PairSelection.create(responses, design, k, **runner)
     patterns = selected_patterns(brain, words, chosen, metric)
-    return _all_rows(chosen, shift(patterns, metric), metric, **runner), chosen.n_unusable
+    if metric == "correlation":  # a median, as a pair may not select the outlier in a mean
+        patterns = (
+            patterns - np.median(patterns[:, :: -(-patterns.shape[1] // 100)], axis=1)[:, None]
+        )
+    else:
+        patterns = shift(patterns, metric)
+    return _all_rows(chosen, patterns, metric, **runner), chosen.n_unusable
 
 
 def selected_patterns(brain: Source, words: Array, chosen: PairSelection, metric: str) -> Array:
