@@ -30,6 +30,7 @@ def report(name, job, baseline, target, repeats=3, slower=False):
 
     The ratio is baseline / job, or job / baseline for a target of the form "within 2x".
     """
+    time.sleep(0.3)  # the baseline's BLAS threads spin for a while after it
     ours = seconds(job, repeats)
     ratio = ours / baseline if slower else baseline / ours
     print(

@@ -23,6 +23,8 @@ def random_similarity(n_words):
 
 def null_baseline(n_words, n_permutations):
     """Time a few permutations, and scale them up as if the set-up were two more."""
+    if n_words > 400:  # the baseline would need over 24 GB
+        return null_baseline(400, n_permutations) * (n_words / 400) ** 3
     brain, model = random_similarity(n_words).values, random_similarity(n_words).values
     sample = int(np.clip(2e8 // n_words**3, 1, n_permutations))
     time = seconds(

@@ -12,7 +12,7 @@ import scipy.fft
 
 from neurodecode._device import torch_on
 from neurodecode._jit import formula, kernel
-from neurodecode._lanes import WIDTH, load, spread, store, total, where_greater
+from neurodecode._lanes import WIDTH, load, padded, spread, store, total, where_greater
 from neurodecode._typing import Array
 from neurodecode.connectivity._fourier import (
     convolve,
@@ -46,9 +46,9 @@ def peaks_on_cpu(a: Array, b: Array, max_lag: int) -> tuple[Array, Array]:
         roots(m),
         np.float32(m * (2 * error_bound(m) + TIE)),
         np.empty((a.shape[1], m), np.complex64),
-        _aligned_zeros((a.shape[1], _padded(a.shape[2])), np.float64),
+        padded((a.shape[1], _padded(a.shape[2]))),
         np.zeros((WIDTH, _padded(a.shape[2]) + 2 * max_lag)),
-        _aligned_zeros((2, 2 * m * WIDTH), np.float32),
+        padded((2, 2 * m * WIDTH), np.float32),
         peak,
         lag,
     )
@@ -79,14 +79,6 @@ def peaks_on_device(a: Array, b: Array, max_lag: int, device: str) -> tuple[Arra
 
 def _padded(n_times: int) -> int:
     return -(-n_times // WIDTH) * WIDTH
-
-
-def _aligned_zeros(shape: tuple[int, int], dtype: type[np.floating[Any]]) -> Array:
-    """Return zeros that start on a cache line, so that no load of lanes straddles two."""
-    size = shape[0] * shape[1]
-    spare = np.zeros(size + WIDTH, dtype)
-    start = -spare.ctypes.data % 64 // spare.itemsize
-    return spare[start : start + size].reshape(shape)
 
 
 @formula

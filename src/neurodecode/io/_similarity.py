@@ -91,7 +91,7 @@ def _to_similarity(matrix: Any, labels: Any, kind: str | None, metric: str | Non
     if values.ndim == 2 and not np.nan_to_num(values.diagonal()).any():  # it was never filled in
         check_word_count(len(values))
         top = 1.0 if metric in ANGULAR else np.nanmax(values, initial=0.0)
-        blank = np.eye(*values.shape, dtype=bool)
+        blank = np.eye(len(values), values.shape[1]) > 0
         is_table = isinstance(matrix, pd.DataFrame)
         matrix = matrix.mask(blank, top) if is_table else np.where(blank, top, values)
     return Similarity(matrix, labels, metric)

@@ -218,7 +218,7 @@ def _pairwise(
     scores = np.hstack(list(run_chunks(_accuracies, chunks, brains, models, **runner)))
     points = np.zeros(permutations.count, dtype=np.int64)
     if permutations.count:
-        size = int(np.clip(2**21 // (len(brains) * n * n), 1, 32))
+        size = min(2**21 // (len(brains) * n * n), n_places // 64)
         shared = brains, models, permutations, device
         runner = runner | ({"n_jobs": 1} if device else {})
         for part in run_chunks(_most_points, spans(n_places, size), *shared, **runner):
