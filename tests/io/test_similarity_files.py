@@ -89,3 +89,24 @@ def test_rsatoolbox_round_trip_aligns_words(truth):
     back = from_rsatoolbox(rdms)[1]
     assert (list(back.labels), back.metric) == (WORDS, "correlation")
     assert_allclose(back.values, truth.values)
+
+
+def test_a_first_row_that_counts_is_no_header(tmp_path):
+    ranks = np.abs(np.subtract.outer(range(5), range(5)))
+    np.savetxt(tmp_path / "ranks.csv", ranks, fmt="%d", delimiter=",")
+    read = read_similarity(tmp_path / "ranks.csv", WORDS, kind="distance", metric="euclidean")
+    assert_allclose(read.to_distances(), ranks)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"","V1","V2","V3"\n"1",1,.1,.2\n"2",.1,1,.3\n"3",.2,.3,1\n',
+        "Var1,Var2,Var3\n1,.1,.2\n.1,1,.3\n.2,.3,1\n",
+        "a,1,,\nb,.1,1,\nc,.2,.3,1\n",
+    ],
+)
+def test_columns_without_words(tmp_path, text):
+    (tmp_path / "r.csv").write_text(text)
+    read = read_similarity(tmp_path / "r.csv", list("abc"))
+    assert_allclose(read.values, [[1, 0.1, 0.2], [0.1, 1, 0.3], [0.2, 0.3, 1]])

@@ -138,3 +138,62 @@ def test_split_is_at_the_median_of_the_given_words():
     with pytest.warns(UserWarning, match="'z'"):
         halves = split_by_rating(ratings, ["D", "a", "c", "b", "a", "z"])
     assert halves == {"abstract": ["a", "b"], "concrete": ["D", "c"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("dog,animal,4\ncat,animal,5\n", [["animal", 4], ["animal", 5]]),
+        ("1,dog,4\n2,cat,5\n", [[1, 4], [2, 5]]),
+        ('"word" "rating"\n"1" "dog" 4\n"2" "cat" 5\n', [[4], [5]]),
+        ('"word" "italian"\n"1" "dog" "cane"\n"2" "cat" "gatto"\n', [["cane"], ["gatto"]]),
+        ("#\tword\trating\n1\tdog\t4\n2\tcat\t5\n", [[1, 4], [2, 5]]),
+        ("dog,NA\ncat,5.5\n", [[np.nan], [5.5]]),
+        ("dog,1.5,,,\ncat,5.5,1,2,3\n", [[1.5, np.nan, np.nan, np.nan], [5.5, 1, 2, 3]]),
+    ],
+)
+def test_the_first_word_is_kept(read, text, values):
+    frame = read(text)
+    assert list(frame.index) == ["dog", "cat"]
+    np.testing.assert_equal(frame.to_numpy().tolist(), values)
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        (",word,size\n7,dog,4\n2,cat,5\n", None),
+        (",size,word\n0,4,dog\n1,5,cat\n", None),
+        (",Unnamed: 0,word,size\n0,3,dog,4\n1,8,cat,5\n", None),
+        (",size\n7,4\n2,5\n", ["dog", "cat"]),
+    ],
+)
+def test_saved_row_numbers_are_no_feature(read, text, labels):
+    assert read(text, labels=labels).to_dict() == {"size": {"dog": 4, "cat": 5}}
+
+
+def test_phrases_stay_whole(read, tmp_path):
+    phrases = ["dog", "ice cream", "hot dog", "police station"]
+    assert list(read("\n".join(phrases)).index) == phrases
+    (tmp_path / "words.txt").write_text("ice cream\nhot dog\n")
+    assert list(read("0.5,2\n0.1,3\n", labels=tmp_path / "words.txt").index) == phrases[1:3]
+
+
+def test_words_that_look_like_a_comment_or_the_header(read):
+    assert list(read("word\tn\ndog\t1\n#\t2\n").index) == ["dog", "#"]
+    assert list(read("word\ndog\nword\n").index) == ["dog", "word"]
+
+
+def test_a_repeated_point_marks_thousands(read):
+    text = "word;n\na;1.234\nb;12.345.678\n"
+    with pytest.raises(ValueError, match="decimal="):
+        read(text)
+    assert read(text, decimal=",").n.tolist() == [1234, 12_345_678]
+
+
+def test_headers_of_numbers(read):
+    assert read("label,0,1,0\ncat,1,1,0\n").loc["label"].tolist() == [0, 1, 0]
+    assert list(read("item,kind,0,1\ndog,pet,0.5,2\n").index) == ["dog"]
+    doubtful = "dog,1,2,3\ncat,5,1,2\n"
+    with pytest.warns(UserWarning, match="header=False"):
+        read(doubtful)
+    assert read(doubtful, header=False).loc["dog"].tolist() == [1, 2, 3]

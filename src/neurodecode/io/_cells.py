@@ -43,6 +43,8 @@ def is_value(cell: str) -> bool:
 
 def _decimal_mark(cell: str) -> str:
     mark = cell[max(cell.rfind("."), cell.rfind(",")) :][:1]
+    if mark in (".", ",") and cell.count(mark) > 1 and is_number(cell):
+        return "," if mark == "." else "."  # a mark that repeats groups thousands
     plain = mark in (".", ",") and cell.count(mark) == 1 and is_number(cell)
     return mark if plain and not _AMBIGUOUS.fullmatch(cell.replace("\u2212", "-")) else ""
 
@@ -61,7 +63,7 @@ class Cells:
         """Remove the first row, and its repeats in a table that was pasted together."""
         names = self.text[0].tolist()
         keep = (self.text != self.text[0]).any(axis=1)
-        if all(map(is_value, names)):
+        if len(names) == 1 or all(map(is_value, names)):
             keep[1:] = True
         self.text, self.lines = self.text[keep], np.compress(keep, self.lines).tolist()
         if not self.lines:
@@ -160,8 +162,12 @@ def read_cells(
     encoding: str = "utf-8",
     sheet: str | int | None = None,
     decimal: str | None = None,
+    phrases: bool = False,
 ) -> Cells:
-    """Read delimited text or a workbook, less its titles, comments, empty rows and columns."""
+    """Read delimited text or a workbook, less its titles, comments, empty rows and columns.
+
+    With `phrases`, spaces do not separate the cells of a file that holds text alone.
+    """
     check_choice(decimal, "decimal", [None, ".", ","])
     file = existing_file(path)
     check_memory(
@@ -170,7 +176,7 @@ def read_cells(
         "For a large file of word vectors use nd.models.WordVectors.",
     )
     excel = file.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
-    raw = _sheet_rows(file, sheet) if excel else _text_rows(file, encoding)
+    raw = _sheet_rows(file, sheet) if excel else _text_rows(file, encoding, phrases)
     rows = [(line, [cell.strip() for cell in cells]) for line, cells in raw]
     rows = [row for row in rows if any(row[1])]
     if not rows:
@@ -196,16 +202,16 @@ def _sheet_rows(file: Path, sheet: str | int | None) -> Iterator[Row]:
         yield from enumerate(([str(cell) for cell in row] for row in frame.to_numpy()), start=1)
 
 
-def _text_rows(file: Path, encoding: str) -> Iterator[Row]:
+def _text_rows(file: Path, encoding: str, phrases: bool) -> Iterator[Row]:
     remedy = "Save it as UTF-8, or pass encoding= to nd.io.read_table or nd.io.read_similarity."
     try:
         text = file.read_text(encoding=encoding).removeprefix("\ufeff").rstrip("\x1a")
-    except UnicodeError as error:
+    except (UnicodeError, LookupError) as error:
         raise ValueError(f"{file} is not {encoding} text ({error}). {remedy}") from None
     if "\0" in text:
         raise ValueError(f"{file} is not {encoding} text: it holds null bytes. {remedy}")
-    lines = ["" if re.match(r"#\s|\"?sep=.\"?$", line) else line for line in text.split("\n")]
-    separator = _separator([line for line in lines if line.strip()][:_SAMPLE_LINES])
+    lines = ["" if re.match(r"# |\"?sep=.\"?$", line) else line for line in text.split("\n")]
+    separator = _separator([line for line in lines if line.strip()][:_SAMPLE_LINES], phrases)
     reader = _split(lines, separator, strict=separator != "\t")
     try:
         for cells in reader:
@@ -225,7 +231,7 @@ def _split(lines: list[str], separator: str, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(lines: list[str], phrases: bool) -> str:
     """Return the separator that gives the most lines one same number of cells."""
 
     def agreement(separator: str) -> int:
@@ -236,6 +242,11 @@ def _separator(lines: list[str]) -> str:
         return count if width > 1 else 0
 
     best = max("\t;|,", key=agreement)
+    if not agreement(best) and not any('"' in line for line in lines):
+        rows = [line.split() for line in lines]
+        numbered = 2 * sum(any(map(is_number, row)) for row in rows) >= len(rows)
+        if not numbered and (phrases or len(set(map(len, rows))) > 1):
+            return best  # one word or phrase a line
     only_decimal_commas = not any(re.search(r"\D,|,\D", line) for line in lines[-3:])
     may_be_spaced = not agreement(best) or (best == "," and only_decimal_commas)
     return " " if may_be_spaced and agreement(" ") > agreement(best) else best
@@ -266,10 +277,13 @@ def _first_row(rows: list[Row]) -> int:
         if set_off and extents[last] >= width and not any(map(is_value, rows[last][1][1:width])):
             return last
     length = len(rows[start][1])
+    headerless = any(is_number(cell) and not cell.isdecimal() for cell in rows[start][1])
     while start:  # a row of data whose last cells are empty is not a title
         cells = rows[start - 1][1]
         mostly_filled = len(cells) == length and 2 * sum(map(bool, cells)) > width + 1
-        if not (mostly_filled or all(map(is_value, cells))):
+        adjoins = headerless and len(cells) == length and rows[start - 1][0] + 1 == rows[start][0]
+        rated = adjoins and all(map(is_value, cells[1:])) and any(map(is_number, cells[1:]))
+        if not (mostly_filled or rated or all(map(is_value, cells))):
             break
         start -= 1
     return start

@@ -12,7 +12,7 @@ from neurodecode._labels import as_labels, check_distinct, match, quote
 from neurodecode._optional import require
 from neurodecode._similarity import ANGULAR, Similarity, check_word_count, square_form
 from neurodecode._typing import Array, PathLike
-from neurodecode.io._cells import Cells, is_value, read_cells
+from neurodecode.io._cells import Cells, is_number, is_value, read_cells
 from neurodecode.io._files import existing_file, read_mat, reading
 from neurodecode.io._tables import column_names, listed_words, words_in
 
@@ -118,7 +118,9 @@ def _text_matrix(cells: Cells) -> Any:
         if not is_value(cells.text[0, 0]):
             cells.pop_header()
         return np.concatenate([cells.numbers(k, k + 1) for k in range(n_columns)])
-    names = column_names(cells)
+    # A square of numbers has no header, even if its first row counts 0, 1, 2.
+    bare = n_rows == n_columns and is_number(cells.text[0, 0]) and all(map(is_value, cells.text[0]))
+    names = list(range(n_columns)) if bare else column_names(cells)
     start = int(len(names) == len(cells.text) + 1)
     if len(names) - start != len(cells.text):
         raise ValueError(
@@ -129,6 +131,11 @@ def _text_matrix(cells: Cells) -> Any:
     names = names[start:]
     counted = [str(name) for name in names] == [str(k) for k in range(len(names))]
     words = words_in(cells, 0) if start else np.array(names)
+    # R and MATLAB make up names for the columns of a bare matrix.
+    made_up = any(names == [f"{stem}{k + 1}" for k in range(len(names))] for stem in ("V", "Var"))
+    if made_up and not start:
+        return _mirrored(values)
+    counted = counted or made_up
     if counted and words.dtype.kind == "i":
         return _mirrored(values)
     check_distinct(as_labels(words, "The first column"), str(cells.path))

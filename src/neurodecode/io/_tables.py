@@ -13,6 +13,7 @@ from neurodecode._typing import Array, PathLike
 from neurodecode.io._cells import Cells, find_column, is_number, is_value, read_cells
 
 _WORD_HEADINGS = ("word", "words", "noun", "concept", "stimulus", "label", "labels")
+_SAMPLE_ROWS = 20
 
 
 def read_table(
@@ -58,10 +59,16 @@ def read_table(
     """
     cells = read_cells(path, encoding=encoding, sheet=sheet, decimal=decimal)
     names = column_names(cells, header)
+    if header is None and _may_be_data(cells, names):
+        warn(
+            f"The first row of {cells.path} ({quote(names, 4)}) is taken as a header that counts "
+            "the columns. Pass header=False if it is a word with its values, or else header=True."
+        )
     kept = list(range(len(names)))
-    if names[0] == "" and _counts(cells.text[:, 0].tolist()):
-        has_words = len(names) > 1 and not cells.holds_numbers(1)
-        kept = kept[1:] if has_words or labels is not None else kept  # row numbers of pandas or R
+    if numbering := [k for k in kept if _numbers_the_rows(cells, names, k)]:
+        others = [k for k in kept if k not in numbering]
+        if labels is not None or not all(map(cells.holds_numbers, others)):
+            kept = others
     if labels is not None:
         if label is not None:
             raise ValueError("Give label (a column of the table) or labels (a list), not both.")
@@ -79,8 +86,20 @@ def read_table(
 
 
 def listed_words(labels: Any) -> Any:
-    """Return the words of a file with one a line, or else the argument itself."""
-    return read_table(labels).index if isinstance(labels, str | os.PathLike) else labels
+    """Return the words of a file with one a line, repeats too, or else the argument itself."""
+    if not isinstance(labels, str | os.PathLike):
+        return labels
+    cells = read_cells(labels, phrases=True)
+    names = column_names(cells)
+    if len(names) == 1:
+        return words_in(cells, 0)
+    return words_in(cells, _word_column(cells, names, list(range(len(names))), None))
+
+
+def _numbers_the_rows(cells: Cells, names: list[Any], column: int) -> bool:
+    """Tell whether a column is the index that pandas or R saved, in any order and with gaps."""
+    unnamed = (column == 0 and names[0] == "") or str(names[column]).startswith("Unnamed: 0")
+    return unnamed and all(map(str.isdecimal, cells.text[:, column]))
 
 
 def words_in(cells: Cells, column: int) -> Array:
@@ -99,13 +118,36 @@ def _counts(cells: list[str]) -> bool:
 
 def column_names(cells: Cells, header: bool | None = None) -> list[Any]:
     """Take the header off a table, or number its columns if it has none."""
-    first, width = cells.text[0].tolist(), cells.text.shape[1]
-    if _is_header(first) if header is None else header:
+    width = cells.text.shape[1]
+    if header is None:
+        header = _is_header(cells.text[0].tolist()) and not _continues_below(cells)
+    if header:
         return cells.pop_header()
     if cells.titles and len(cells.titles[-1]) == width - 1 > 0:  # R names no column of row names
         return ["", *cells.titles[-1]]
     start = int(not cells.holds_numbers(0))
     return [""] * start + list(range(width - start))
+
+
+def _may_be_data(cells: Cells, names: list[Any]) -> bool:
+    """Tell whether a header such as dog,1,2,3 could as well be one of the rows of integers."""
+    if folded(names[0]) in ("", *_WORD_HEADINGS) or len(names) < 2 or not _counts(names[1:]):
+        return False
+    return all(map(str.isdecimal, cells.text[:_SAMPLE_ROWS, 1:].flat))
+
+
+def _continues_below(cells: Cells) -> bool:
+    """Tell whether the first row is like the others: a number or a gap wherever they have one."""
+    first = cells.text[0].tolist()
+    if len(cells.text) < 2 or not first[0] or any(folded(x) in _WORD_HEADINGS for x in first):
+        return False
+    below = cells.text[1:_SAMPLE_ROWS].T
+    numeric = [k for k, x in enumerate(below) if any(map(is_number, x)) and all(map(is_value, x))]
+    tops = [first[k] for k in numeric]
+    fractions = any("." in cell for k in numeric for cell in below[k])
+    if _counts(first) or (len(tops) > (1 if fractions else 2) and _counts(tops)):
+        return False
+    return any(tops) and all(map(is_value, tops))
 
 
 def _is_header(row: list[str]) -> bool:
@@ -115,7 +157,8 @@ def _is_header(row: list[str]) -> bool:
     if (len(row) > 3 and _counts(row[1:])) or _counts(row):
         return True
     values = pd.to_numeric(pd.Series(row[1:]), errors="coerce")
-    if corner and (values.is_monotonic_increasing or all(map(str.isdecimal, row[1:]))):
+    orderly = values.is_monotonic_increasing or all(map(str.isdecimal, row[1:]))
+    if corner and orderly and values.is_unique:
         return True  # columns named by number, such as times
     if not corner and any(is_number(cell) and not cell.isdecimal() for cell in row):
         return False
