@@ -78,3 +78,8 @@ def test_real_files(data_dir):
         read_epochs(folder / "sample_audvis_trunc_raw_sss.fif")
     with pytest.raises(ValueError, match="one FieldTrip structure"):
         read_epochs(data_dir / "images92" / "92_modelRDMs.mat")
+
+
+def test_blank_labels_are_left_out(epochs):
+    epochs.metadata = epochs.metadata.assign(word=["a", "a", " ", "N/A", "b"])
+    assert list(read_epochs(epochs, label="word").labels) == ["a", "b"]

@@ -271,3 +271,40 @@ def test_haxby(data_dir, expected):
     assert (result.n_correct, result.n_pairs) == (nested["n_correct"], nested["n_pairs"])
     accuracy = nd.naive_bayes.decode_trials(trials).accuracy
     assert round(accuracy * len(trials)) == figures["naive_bayes_leave_one_run_out_correct"]
+
+
+def test_metadata_loses_nothing(bold, events):
+    events.write_text(
+        "onset\ttrial_type\titem\tkeys\tprime\trt\n0\ta\t007\t1,234\tnull\t0.5\n"
+        "9\tb\t07\t2\tnull\tn/a\n"
+    )
+    metadata = read_fmri(bold, events).metadata
+    assert metadata[["item", "keys", "prime"]].to_numpy().tolist() == [
+        ["007", "1,234", "null"],
+        ["07", "2", "null"],
+    ]
+    assert_array_equal(metadata["rt"], [0.5, np.nan])
+
+
+def test_bids_ignores_copies_and_warns_of_raw_runs(tmp_path, values):
+    func = tmp_path / "sub-01" / "func"
+    save(func / "sub-01_task-a_bold.nii.gz", values)
+    (func / "sub-01_task-a_bold.nii.gz.bak").touch()
+    (func / "sub-01_task-a_events.tsv").write_text(EVENTS)
+    (func / "sub-01_task-a_old_events.tsv").write_text(EVENTS.replace("dog", "cat"))
+    (tmp_path / "derivatives" / "fmriprep" / "sub-02").mkdir(parents=True)
+    with pytest.warns(UserWarning, match="raw runs"):
+        assert list(read_bids(tmp_path, "01").labels) == ["null", "dog", "NA"]
+
+
+def test_afni_betas_with_a_file_of_repeated_labels(tmp_path, values):
+    nib.Nifti1Image(values[:, :, :, None, :3], AFFINE).to_filename(tmp_path / "betas.nii.gz")
+    (tmp_path / "words.txt").write_text("hot dog\nice cream\nhot dog\n")
+    trials = read_betas(tmp_path / "betas.nii.gz", tmp_path / "words.txt")
+    assert list(trials.labels) == ["hot dog", "ice cream", "hot dog"]
+    assert_array_equal(trials.data, values[..., :3].reshape(-1, 3).T)
+
+
+def test_complex_images_are_refused(tmp_path, values, events):
+    with pytest.raises(ValueError, match="complex128"):
+        read_fmri(save(tmp_path / "phase.nii", values * (1 + 1j)), events)

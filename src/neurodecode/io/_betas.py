@@ -61,7 +61,7 @@ def read_betas(
     import nibabel
 
     groups = [[load_image(part) for part in as_list(item)] for item in as_list(images)]
-    if not groups:
+    if not groups or not all(groups):
         raise ValueError("images is empty. Check the pattern that lists the files.")
     if isinstance(groups[0][0], nibabel.GiftiImage | nibabel.Cifti2Image):
         if mask is not None:

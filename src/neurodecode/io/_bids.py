@@ -1,5 +1,6 @@
 """One participant of a BIDS or fMRIPrep folder."""
 
+import fnmatch
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from neurodecode._checks import warn
 from neurodecode._labels import quote
 from neurodecode._trials import Trials
 from neurodecode._typing import PathLike
@@ -60,6 +62,11 @@ def read_bids(
     if derivatives is not None:
         folders = [Path(derivatives).expanduser()]
     folder, files = _find_runs(folders, wanted)
+    if derivatives is None and folder == root and any(map(Path.is_dir, folders[:-2])):
+        warn(
+            f"{folders[0]} has no NIfTI runs of participant {participant}, so the raw runs are "
+            "read, which may lack motion correction. Choose a folder with derivatives=."
+        )
     images = [load_image(file) for file in files]
     relatives = [file.relative_to(folder) for file in files]
 
@@ -96,6 +103,7 @@ def _find_runs(folders: list[Path], wanted: dict[str, str]) -> tuple[Path, list[
             for home in folder.glob("sub-*")
             if _entities(home).get("sub") == wanted["sub"]
             for file in home.glob("**/func/sub-*_bold.nii*")
+            if file.name.endswith((".nii", ".nii.gz"))
         ]
         if files:
             break
@@ -125,12 +133,14 @@ def _find_runs(folders: list[Path], wanted: dict[str, str]) -> tuple[Path, list[
 def _inherited(run: Path, roots: list[Path], suffix: str) -> list[Path]:
     """List the files that apply to a run, from the most general to the most specific."""
     own = _entities(run).items() | _entities(Path(suffix)).items()
+    # Only entities may precede the suffix, so that a copy such as run-1_old_events.tsv is ignored.
+    name = re.compile(r"([a-z]+-[^_]+_)*" + fnmatch.translate(suffix))
     return [
         file
         for root in dict.fromkeys(roots)
         for parent in reversed(run.parents)
-        for file in sorted((root / parent).glob(f"[!.]*{suffix}"), key=lambda f: len(f.name))
-        if _entities(file).items() <= own
+        for file in sorted((root / parent).glob(f"*{suffix}"), key=lambda f: len(f.name))
+        if name.fullmatch(file.name) and _entities(file).items() <= own
     ]
 
 

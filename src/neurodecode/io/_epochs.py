@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._labels import quote
+from neurodecode._labels import folded, quote
 from neurodecode._trials import Trials
 from neurodecode._typing import Array
 from neurodecode.io._cells import find_column
@@ -57,7 +57,7 @@ def read_epochs(
         channels = _channels(epochs.info, picks)
         info = mne.pick_info(epochs.info, channels)
         labels = _event_names(epochs) if label is None else _column(epochs, label, owner, "label")
-        rows = np.flatnonzero(~pd.isna(labels) & (labels != "n/a") & (labels != ""))
+        rows = np.flatnonzero([not pd.isna(x) and folded(x) not in ("", "n/a") for x in labels])
         if not rows.size:
             raise ValueError(f"{owner} has no value in column {label!r}. Choose another label=.")
         data = epochs.get_data(picks=channels)

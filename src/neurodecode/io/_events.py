@@ -1,6 +1,8 @@
 """The tables that come with a run: its events and its confounds."""
 
+import contextlib
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +13,7 @@ import pandas as pd
 from neurodecode._checks import as_numbers
 from neurodecode._labels import folded, spelling
 from neurodecode._typing import Array
-from neurodecode.io._cells import find_column, is_value, read_cells
+from neurodecode.io._cells import Cells, find_column, is_number, is_value, read_cells
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ def read_events(source: Any, label: str, run: int) -> Events:
     words = find_column(names, label, owner, "Name the column of words or classes with label=.")
     duration = next((k for k, name in enumerate(names) if folded(name) == "duration"), None)
     if not isinstance(source, pd.DataFrame):
-        columns = {k: cells.typed(k, names[k], share=1) for k in range(len(names)) if k != words}
+        columns = {k: _metadata(cells, k) for k in range(len(names))}
+        if duration is not None:
+            columns[duration] = cells.typed(duration, "duration", share=1)
         columns |= {onset: cells.numbers(onset, "onset"), words: cells.text[:, words]}
         table = pd.DataFrame(dict(sorted(columns.items()))).set_axis(names, axis="columns")
     labels = table.iloc[:, words].to_numpy(dtype=object)
@@ -58,6 +62,17 @@ def read_events(source: Any, label: str, run: int) -> Events:
         for word, time, place in zip(labels, onsets, places, strict=True)
     ]
     return Events(table, labels, labelled, onsets, durations, described)
+
+
+def _metadata(cells: Cells, column: int) -> Array:
+    """Return a column as numbers if that loses nothing and is not in doubt, or else as text."""
+    text = cells.text[:, column]
+    filled = set(text) - {"", "n/a", "NaN"}
+    padded = any(re.fullmatch(r"0\d+", cell) for cell in filled)  # an identifier, such as 007
+    if not padded and (not filled or any(map(is_number, filled))):
+        with contextlib.suppress(ValueError):  # 1,234 may as well list two keys
+            return cells.typed(column, column, share=1)
+    return np.where((text == "") | (text == "n/a"), None, text)  # type: ignore[call-overload]
 
 
 def read_confounds(source: Any, columns: Sequence[str] | None) -> Any:

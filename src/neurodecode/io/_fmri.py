@@ -125,7 +125,7 @@ def read_fmri(
     plans = []  # every run is checked before the first is read
     for k, image in enumerate(images):
         if image.ndim != 4:
-            raise ValueError(f"{image_name(image)} is one volume, not a run. See nd.io.read_betas.")
+            raise ValueError(f"{image_name(image)} holds maps, not a run. See nd.io.read_betas.")
         seconds = repetition_time(image) if t_rs[k] is None else check_t_r(t_rs[k])
         basis = _basis(image, detrend, standardize, nuisance[k], confound_columns)
         if method == "glm":

@@ -43,8 +43,12 @@ def mask_voxels(mask: Any, threshold: float | None, images: list[Any]) -> Array:
     import nibabel
 
     for image in images:
-        if not isinstance(image, nibabel.spatialimages.SpatialImage) or image.ndim not in (3, 4):
+        spatial = isinstance(image, nibabel.spatialimages.SpatialImage)
+        # AFNI lists its maps along a fifth axis.
+        if not spatial or image.ndim < 3 or image.shape[3:-1] not in ((), (1,)):
             raise ValueError(f"{image_name(image)} is not a 3-D or 4-D NIfTI image.")
+        if (dtype := image.dataobj.dtype).kind not in "biuf":
+            raise ValueError(f"{image_name(image)} holds {dtype}. Save it as real numbers.")
     grid = images[0] if mask is None else load_image(mask)
     for image in images:
         _check_grid(image, grid)
@@ -77,7 +81,7 @@ def _check_grid(image: Any, grid: Any) -> None:
 
 def read_voxels(image: Any, inside: Array) -> Array:
     """Return volumes x voxels, reading only a few whole volumes at a time."""
-    name, n_volumes = image_name(image), image.shape[3] if image.ndim == 4 else 1
+    name, n_volumes = image_name(image), image.shape[-1] if image.ndim > 3 else 1
     # Files hold voxels in Fortran order; the columns follow the mask in C order.
     columns = np.ravel_multi_index(np.nonzero(inside), inside.shape, order="F")
     check_memory(8.0 * n_volumes * len(columns), f"Reading {name}", "Use a smaller mask.")
@@ -87,7 +91,7 @@ def read_voxels(image: Any, inside: Array) -> Array:
             # Left closed between reads, a compressed file is unpacked from its start for each.
             data = type(image).from_filename(name, keep_file_open=True).dataobj
         for span in spans(n_volumes, _VALUES_PER_READ // inside.size):
-            volumes = np.asarray(data[..., span] if image.ndim == 4 else data)
+            volumes = np.asarray(data[..., span] if image.ndim > 3 else data)
             if signals is None:
                 signals = np.empty((n_volumes, len(columns)), volumes.dtype.newbyteorder("="))
             signals[span] = volumes.reshape(inside.size, -1, order="F").T.take(columns, axis=1)
