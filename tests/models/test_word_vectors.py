@@ -186,3 +186,8 @@ def test_a_missing_extra_says_what_to_install(monkeypatch, module, call, command
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=rf"^[^\n]*pip install {command}$"):
         call()
+
+
+def test_a_token_with_a_no_break_space_yields_to_the_plain_one(tmp_path):
+    (tmp_path / "vectors.txt").write_text("dog\u00a0 1 2\ndog 3 4\n", encoding="utf-8")
+    assert_array_equal(WordVectors(tmp_path / "vectors.txt").embed(["dog"]), [[3, 4]])

@@ -171,6 +171,8 @@ class _Vocabulary:
             found = [entry for entry in self.entries[loose(query)] if key(entry[0]) == key(query)]
             if not found:
                 continue
+            # Vocabularies also list some words with a no-break space attached.
+            found = [entry for entry in found if entry[0] == entry[0].strip()] or found
             tokens = [token for token, _ in found]
             # Candidates that differ in separators alone are one word; the first is the commonest.
             if len({tuple(parts(token)) for token in tokens}) > 1:
