@@ -90,8 +90,10 @@ def test_summary(problem):
         assert (row.mean, row.se) == pytest.approx((np.mean(accuracies), stats.sem(accuracies)))
         assert row.pvalue == (1 + np.sum(null >= row.mean - 1e-12)) / 100
         assert row.binomial_pvalue == pytest.approx(stats.binom.sf(n_significant - 1, 3, 0.05))
-        assert (row.t, row.t_pvalue) == pytest.approx(test[:2])
-    assert_allclose(summary["t_pvalue_fdr"], stats.false_discovery_control(summary["t_pvalue"]))
+        assert (row.versus_group_t, row.versus_group_pvalue) == pytest.approx(test[:2])
+    assert_allclose(
+        summary["versus_group_fdr"], stats.false_discovery_control(summary["versus_group_pvalue"])
+    )
     assert "A&B&C" in repr(pickle.loads(pickle.dumps(study)))
 
 
@@ -116,7 +118,7 @@ def test_compare_models(problem):
         return one - other
 
     jackknife = [[gap_without(t, word) for word in naive.words(12)] for t in participants.values()]
-    literal = nd.stats.two_way_interval(gaps["all"], [jackknife])
+    literal = nd.stats.two_way_interval(gaps["all"], [np.sqrt(0.8) * np.array(jackknife)])
     assert result.pairs.loc[
         1, ["difference", "two_way_low", "two_way_high", "two_way_pvalue"]
     ].tolist() == pytest.approx(literal)
@@ -148,7 +150,7 @@ def test_small_and_incomplete_studies(problem):
         one.to_frame()["accuracy"].tolist()
         == [decode_pairs(participants["P0"], models["A"]).accuracy] * 2
     )
-    assert one.summary()[["se", "pvalue", "t"]].isna().all(axis=None)
+    assert one.summary()[["se", "pvalue", "versus_group_t"]].isna().all(axis=None)
     with pytest.raises(ValueError, match=r"1 model\(s\) and 1 participant"):
         one.compare_models()
     two = dict(itertools.islice(participants.items(), 2))

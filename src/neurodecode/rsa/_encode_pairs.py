@@ -199,7 +199,8 @@ def encode_pairs(
     metric : {"correlation", "cosine"}, default="correlation"
         How a prediction and a pattern are compared.
     n_voxels, categories, ties, n_permutations, random_state, n_jobs
-        As in `decode_pairs`.
+        As in `decode_pairs`. With `n_voxels` every pair has a ridge fit of its own, which is slow
+        beyond about 100 words.
 
     Returns
     -------

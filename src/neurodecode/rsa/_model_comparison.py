@@ -22,6 +22,11 @@ from neurodecode.stats._comparison import (
 
 _MOST_JACKKNIFE_GROUPS = 100
 
+# A jackknife counts what single words add to the variance once, but what pairs of words add twice,
+# so the truth lies between half of it and all. At this share the intervals keep their coverage even
+# where single words dominate; see benchmarks/validity.py.
+_JACKKNIFE_SHARE = 0.8
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelComparison:
@@ -81,11 +86,12 @@ def compare_accuracies(
     """Compare participants x subsets x models accuracies in one subset, and between subsets."""
     names, jackknife = pd.Index(models, name="model"), functools.cache(jackknife)
     pairs = list(itertools.combinations(range(len(models)), 2))
+    scale = math.sqrt(_JACKKNIFE_SHARE)
 
     def interval(a: int, b: int, *indices: int) -> dict[str, float]:
         """Estimate model a less model b in a subset, less the same in a second one."""
         values = [accuracy[:, s, a] - accuracy[:, s, b] for s in indices]
-        left_out = [jackknife(s)[..., a] - jackknife(s)[..., b] for s in indices]
+        left_out = [scale * (jackknife(s)[..., a] - jackknife(s)[..., b]) for s in indices]
         keys = "difference", "two_way_low", "two_way_high", "two_way_pvalue"
         return dict(zip(keys, two_way_interval(values[0] - sum(values[1:]), left_out), strict=True))
 

@@ -232,9 +232,9 @@ class Study:
             "binomial_pvalue": binomial,
             "group_accuracy": accuracy[-1],
             "group_pvalue": own,
-            "t": t,
-            "t_pvalue": t_pvalues,
-            "t_pvalue_fdr": fdr,
+            "versus_group_t": t,
+            "versus_group_pvalue": t_pvalues,
+            "versus_group_fdr": fdr,
         }
         return _table(
             {"subset": list(self.subsets), "model": [self.models[m] for m in chosen]}, columns
