@@ -69,7 +69,15 @@ def test_outer_limits_are_honoured(monkeypatch):
     assert threads_used() == {threading.get_ident()}
 
 
-def test_an_interrupt_abandons_the_chunks_not_begun():
+@pytest.fixture
+def interrupts():
+    """A process that was started in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_abandons_the_chunks_not_begun(interrupts):
     begun = []
 
     def chunk(number):
@@ -82,7 +90,7 @@ def test_an_interrupt_abandons_the_chunks_not_begun():
     assert len(begun) < 100
 
 
-def test_an_interrupt_reaches_the_chunks_of_a_chunk():
+def test_an_interrupt_reaches_the_chunks_of_a_chunk(interrupts):
     begun = []
 
     def inner(number):

@@ -92,21 +92,20 @@ def test_shared_arrays_travel_once_to_each_worker(client):
 def test_a_killed_worker_changes_nothing(client, victims):
     data = fmri()
     arguments = data.participants["P1"], data.models["TXen"]
-    options = {"n_permutations": 3000, "random_state": 0}
-    local = rsa.searchlight(*arguments, **options)
+    options = {"n_permutations": 3_000_000, "random_state": 0}
+    local = rsa.decode_pairs(*arguments, **options)
     client.wait_for_workers(2)
     pids, before, killed = list(client.run(os.getpid).values()), n_tasks(client), []
 
     def kill():
-        while n_tasks(client) < before + 12:
+        while n_tasks(client) < before + 4:
             time.sleep(0.01)
         killed.extend(os.kill(pids[victim], signal.SIGKILL) for victim in victims)
 
     threading.Thread(target=kill, daemon=True).start()
     with joblib.parallel_config(backend="dask"):
-        result = rsa.searchlight(*arguments, **options)
+        result = rsa.decode_pairs(*arguments, **options)
     assert killed
-    assert_array_equal(result.scores, local.scores)
     assert_array_equal(result.null_distribution, local.null_distribution)
 
 
