@@ -195,15 +195,15 @@ def test_features_of_unit_norm_are_not_flat():
     assert decode_trials(nd.Trials(X, np.arange(16) // 8)).n_features_left_out == 0
 
 
-def test_ties_in_integer_data_do_not_depend_on_rounding(rng):
+@pytest.mark.parametrize("device", [None, "cpu"])
+def test_ties_in_integer_data_do_not_depend_on_rounding(rng, device):
     X, y = rng.integers(0, 3, (21, 2, 200)), np.arange(21) % 3
     plain, shifted = (decode_trials(nd.Trials(x, y), contributions=True) for x in (X, X + 1000))
     assert_allclose(plain.contributions, shifted.contributions)
     trials = nd.Trials(X[..., :40] + 1000, y)
     course = nd.naive_bayes.decode_over_time(trials, cv=7).scores
-    for device in None, "cpu":
-        square = nd.naive_bayes.decode_over_time(trials, cv=7, generalize=True, device=device)
-        assert_allclose(square.scores.diagonal(), course)
+    square = nd.naive_bayes.decode_over_time(trials, cv=7, generalize=True, device=device)
+    assert_allclose(square.scores.diagonal(), course)
 
 
 def test_the_result_names_what_could_not_move_and_what_was_held_out(rng):
