@@ -2,7 +2,7 @@
 
 numba vectorises innermost loops only, and cannot keep the state of an outer loop in registers.
 `Lanes` is LLVM's own vector type, which becomes whatever registers the processor has. All but
-`padded` can be called inside kernels only, and nothing checks bounds.
+`padded` and `whole_lanes` can be called inside kernels only, and nothing checks bounds.
 """
 
 import math
@@ -21,9 +21,14 @@ from neurodecode._typing import Array
 WIDTH = 16
 
 
+def whole_lanes(count: int) -> int:
+    """Round a number of values up to a multiple of `WIDTH`."""
+    return -(-count // WIDTH) * WIDTH
+
+
 def padded(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
     """Return zeros whose last axis is rounded up to whole lanes, each within one cache line."""
-    shape = (*shape[:-1], -(-shape[-1] // WIDTH) * WIDTH)
+    shape = (*shape[:-1], whole_lanes(shape[-1]))
     buffer: Array = np.zeros(math.prod(shape) + WIDTH, dtype)
     skip = -buffer.__array_interface__["data"][0] % 64 // buffer.itemsize
     return buffer[skip : skip + math.prod(shape)].reshape(shape)

@@ -12,7 +12,7 @@ import scipy.fft
 
 from neurodecode._device import torch_on
 from neurodecode._jit import formula, kernel
-from neurodecode._lanes import WIDTH, load, padded, spread, store, total, where_greater
+from neurodecode._lanes import WIDTH, load, padded, spread, store, total, where_greater, whole_lanes
 from neurodecode._typing import Array
 from neurodecode.connectivity._fourier import (
     convolve,
@@ -46,8 +46,8 @@ def peaks_on_cpu(a: Array, b: Array, max_lag: int) -> tuple[Array, Array]:
         roots(m),
         np.float32(m * (2 * error_bound(m) + TIE)),
         np.empty((a.shape[1], m), np.complex64),
-        padded((a.shape[1], _padded(a.shape[2]))),
-        np.zeros((WIDTH, _padded(a.shape[2]) + 2 * max_lag)),
+        padded(a.shape[1:]),
+        np.zeros((WIDTH, whole_lanes(a.shape[2]) + 2 * max_lag)),
         padded((2, 2 * m * WIDTH), np.float32),
         peak,
         lag,
@@ -66,7 +66,7 @@ def peaks_on_device(a: Array, b: Array, max_lag: int, device: str) -> tuple[Arra
     close = (near.sum(dim=-1) > 1) & live
     peak, lag = top.clamp(-1, 1).cpu().numpy(), (index - max_lag).int().cpu().numpy()
     if close.any():
-        x, y = np.zeros(_padded(a.shape[2])), np.zeros(_padded(a.shape[2]) + 2 * max_lag)
+        x, y = np.zeros(whole_lanes(a.shape[2])), np.zeros(whole_lanes(a.shape[2]) + 2 * max_lag)
         for (n, i, j), marks in zip(close.nonzero().tolist(), near[close].cpu(), strict=True):
             x[: a.shape[2]], y[max_lag : max_lag + a.shape[2]] = a[n, i], b[n, j]
             candidates = np.flatnonzero(marks.numpy())
@@ -75,10 +75,6 @@ def peaks_on_device(a: Array, b: Array, max_lag: int, device: str) -> tuple[Arra
         for n in range(len(a)):
             _mirror(peak[n], lag[n], 0, a.shape[1])
     return peak, lag
-
-
-def _padded(n_times: int) -> int:
-    return -(-n_times // WIDTH) * WIDTH
 
 
 @formula

@@ -1,6 +1,5 @@
 """Naive Bayes in every neighbourhood, and at every time."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -24,11 +23,9 @@ from neurodecode.preprocessing._neighbourhoods import (
     space_of,
     time_axis,
 )
-from neurodecode.preprocessing._score_map import ScoreMap, as_group
+from neurodecode.preprocessing._score_map import Group, ScoreMap, as_group
 from neurodecode.preprocessing._space import Space
 from neurodecode.stats._permutations import Permutations, recordable_seed
-
-Group = Trials | Sequence[Trials] | Mapping[str, Trials]
 
 MAX_GENERALIZED_TIMES = 5_000
 

@@ -16,7 +16,17 @@ from typing import Any, Self
 import numpy as np
 
 from neurodecode._jit import formula, kernel
-from neurodecode._lanes import WIDTH, load, padded, prefetch, spread, sqrt, store, where_greater
+from neurodecode._lanes import (
+    WIDTH,
+    load,
+    padded,
+    prefetch,
+    spread,
+    sqrt,
+    store,
+    where_greater,
+    whole_lanes,
+)
 from neurodecode._responses import Responses, Tile
 from neurodecode._typing import Array
 from neurodecode.preprocessing._stability import (
@@ -129,7 +139,7 @@ class LeaveTwoOut:
         """Return one panel's z and C."""
         if self.stored:
             return self.stored[index]
-        panel, n_groups = self.design.panels[index], -(-self.tile.width // WIDTH)
+        panel, n_groups = self.design.panels[index], whole_lanes(self.tile.width) // WIDTH
         z = scratch_for(panel)
         all_z = padded((n_groups, *z.shape), self.dtype)
         products = padded((n_groups, math.comb(len(panel.starts), 2), WIDTH), self.dtype)
@@ -140,7 +150,7 @@ class LeaveTwoOut:
 def estimate(parts: list[LeaveTwoOut], pairs: Array) -> Array:
     """Return pairs x `padded` voxels stabilities, NaN where the identity is ill-conditioned."""
     design, dtype = parts[0].design, parts[0].dtype
-    starts = np.cumsum([0, *(WIDTH * -(-part.tile.width // WIDTH) for part in parts)]).tolist()
+    starts = np.cumsum([0, *(whole_lanes(part.tile.width) for part in parts)]).tolist()
     scores, scratch = (
         padded((pairs.shape[1], starts[-1]), dtype),
         padded((design.n_runs, WIDTH), dtype),

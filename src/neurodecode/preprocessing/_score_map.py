@@ -14,6 +14,8 @@ from neurodecode.preprocessing._neighbourhoods import check_same_mask
 from neurodecode.preprocessing._space import Space
 from neurodecode.stats._permutations import draw_seed, max_statistic_correction
 
+Group = Trials | Sequence[Trials] | Mapping[str, Trials]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ScoreMap:

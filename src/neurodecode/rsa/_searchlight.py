@@ -1,7 +1,7 @@
 """Similarity analysis in every neighbourhood, or at every time."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from neurodecode.preprocessing._neighbourhoods import (
     choose_neighbourhoods,
     space_of,
 )
-from neurodecode.preprocessing._score_map import ScoreMap, as_group
+from neurodecode.preprocessing._score_map import Group, ScoreMap, as_group
 from neurodecode.rsa._compare import prepared
 from neurodecode.rsa._inputs import (
     Model,
@@ -32,8 +32,6 @@ from neurodecode.rsa._margins import BrainRows, ModelRows, fuse, pair_margins
 from neurodecode.rsa._null import count_permuted, seconds_per_permutation
 from neurodecode.rsa._pair_vectors import pair_vectors, permuted, ranked, to_unit
 from neurodecode.stats._permutations import Permutations
-
-Group = Trials | Sequence[Trials] | Mapping[str, Trials]
 
 
 def searchlight(
@@ -314,12 +312,9 @@ def _correlate(
         for batch in _batches(brain, places):
             rows = slice(batch.start - places.start, batch.stop - places.start)
             vectors = pair_vectors(brain.matrices(batch))
-            missing = np.isnan(vectors[:, 0])
-            vectors = (
-                ranked(np.nan_to_num(vectors, copy=False) if missing.any() else vectors)
-                if method == "spearman"
-                else vectors
-            )
+            if method == "spearman":
+                vectors[np.isnan(vectors[:, 0])] = 0.0  # NaN would get ranks; a constant stays NaN
+                vectors = ranked(vectors)
             to_unit(vectors, True)
             out[rows] = np.vecdot(vectors, model)
             if len(shuffled):
