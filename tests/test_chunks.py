@@ -18,8 +18,8 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info
 
 import neurodecode as nd
-from neurodecode import _chunks
-from neurodecode._chunks import run_chunks
+from neurodecode._engine import run as runner
+from neurodecode._engine.run import Run
 
 
 def null(n_jobs=None):
@@ -33,7 +33,7 @@ def blas_threads(_=None):
 
 
 def threads_used(_=None):
-    return set(run_chunks(lambda _: threading.get_ident(), range(20)))
+    return set(Run().map(lambda _: threading.get_ident(), range(20)))
 
 
 def test_results_do_not_depend_on_workers():
@@ -49,7 +49,7 @@ def test_calls_from_threads_agree_and_restore_blas():
     with ThreadPoolExecutor(4) as pool:
         for result in pool.map(null, [2] * 8):
             assert_array_equal(result, serial)
-    assert list(run_chunks(blas_threads, [0, 1])) == [{1}, {1}]
+    assert list(Run().map(blas_threads, [0, 1])) == [{1}, {1}]
     assert blas_threads() == before
 
 
@@ -86,7 +86,7 @@ def test_an_interrupt_abandons_the_chunks_not_begun(interrupts):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
-        list(run_chunks(chunk, range(10**6), n_jobs=2))
+        list(Run(2).map(chunk, range(10**6)))
     assert len(begun) < 100
 
 
@@ -100,15 +100,15 @@ def test_an_interrupt_reaches_the_chunks_of_a_chunk(interrupts):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
-        list(run_chunks(lambda _: list(run_chunks(inner, range(10**4))), range(4), n_jobs=2))
+        list(Run(2).map(lambda _: list(Run().map(inner, range(10**4))), range(4)))
     assert len(begun) < 10**4
 
 
 def test_only_long_work_shows_progress(capsys, monkeypatch):
-    list(run_chunks(abs, range(3), description="Working"))
+    list(Run().map(abs, range(3), title="Working"))
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr(_chunks, "_PROGRESS_DELAY", 0)
-    list(run_chunks(abs, range(3), description="Working"))
+    monkeypatch.setattr(runner, "_PROGRESS_DELAY", 0)
+    list(Run().map(abs, range(3), title="Working"))
     assert "Working" in capsys.readouterr().err
 
 
@@ -130,7 +130,7 @@ def test_kernels_run_where_nothing_can_be_cached():
     """numba is told to look only for a notebook's cache, and so finds no place at all."""
     python(
         "import numpy as np\n"
-        "from neurodecode.preprocessing._averaging import _add_shares, group_means\n"
+        "from neurodecode._core.averaging import _add_shares, group_means\n"
         "assert group_means(np.array([[1.0], [3.0]]), np.array([0, 0]), 1) == 2\n"
         "assert _add_shares.stats.cache_path is None",
         NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator",

@@ -17,9 +17,9 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 import neurodecode as nd
 from neurodecode import naive_bayes, rsa
+from neurodecode._maps.space import edge_lengths
 from neurodecode.naive_bayes import PooledGaussianNB, decode_trials
 from neurodecode.preprocessing import Neighbourhoods
-from neurodecode.preprocessing._space import edge_lengths
 
 OBLIQUE = np.array([[-2, 0.5, 0, 9], [0.3, 3, 0, -4], [0, 0.4, 4, 7], [0, 0, 0, 1]])
 SEEDED = {"n_permutations": 7, "random_state": 0}

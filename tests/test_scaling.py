@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 
 import neurodecode as nd
 from neurodecode import naive_bayes, rsa
-from neurodecode._chunks import run_chunks
+from neurodecode._engine.run import Run
 
 SEEDED = {"n_permutations": 40, "random_state": 0}
 
@@ -83,7 +83,7 @@ def test_shared_arrays_travel_once_to_each_worker(client):
         return os.getpid(), id(shared)
 
     with joblib.parallel_config(backend="dask"):
-        places = set(run_chunks(where, range(40), np.ones(10**6)))
+        places = set(Run().map(where, range(40), np.ones(10**6)))
     assert len(places) == len({pid for pid, _ in places}) == 2
 
 
@@ -166,7 +166,7 @@ def test_a_searchlight_reuses_only_what_still_holds(tmp_path, monkeypatch, metho
     trials.data[:20] *= -3
     assert_array_equal(run(), run(memory=None))
     count = len(stored(tmp_path))
-    monkeypatch.setattr(nd, "__version__", "next")
+    monkeypatch.setattr("neurodecode._engine.run.package_digest", lambda: "other code")
     run()
     assert len(stored(tmp_path)) == count + len(parts)
 

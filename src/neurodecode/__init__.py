@@ -4,8 +4,8 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from neurodecode._similarity import Similarity
-from neurodecode._trials import Trials
+from neurodecode._core.similarity import Similarity
+from neurodecode._core.trials import Trials
 
 if TYPE_CHECKING:
     from neurodecode import (

@@ -6,7 +6,7 @@ import pytest
 import scipy.signal
 from numpy.testing import assert_allclose, assert_array_equal
 
-from neurodecode._lanes import WIDTH
+from neurodecode._engine.lanes import WIDTH
 from neurodecode.connectivity import _fourier, _measures, correlation, cross_correlation, lag_curves
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")

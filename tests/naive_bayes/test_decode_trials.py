@@ -8,12 +8,12 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import neurodecode as nd
-from neurodecode._responses import Responses
+from neurodecode._core.responses import Responses
+from neurodecode.decoding._folds import Design
 from neurodecode.naive_bayes import ContributionSelector, PooledGaussianNB, decode_trials
-from neurodecode.naive_bayes._exchange import shared_permutations
-from neurodecode.naive_bayes._folds import Design
 from neurodecode.naive_bayes._pooled import rule_of
 from neurodecode.naive_bayes._sweep import sweep
+from neurodecode.stats._exchange import shared_permutations
 
 PAPER = {"priors": "empirical", "debias": False}
 

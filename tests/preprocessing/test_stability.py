@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import neurodecode as nd
-from neurodecode._responses import Responses
+from neurodecode._core.responses import Responses
 from neurodecode.preprocessing import StabilitySelector, stability
 from neurodecode.preprocessing._leave_two_out import (
     LeaveTwoOut,

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin
 
-from neurodecode._checks import check_memory
-from neurodecode._chunks import run_chunks
-from neurodecode._trials import Trials
-from neurodecode._typing import Array
+from neurodecode._core.trials import Trials
+from neurodecode._engine.memory import check_memory
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 from neurodecode.connectivity._base import SignalTransformer
 from neurodecode.connectivity._measures import Measure, make_measure
 from neurodecode.connectivity._peaks import TIE, curves
@@ -106,7 +106,7 @@ class SensorAverager(OneToOneFeatureMixin, SignalTransformer):
         means, variances = np.empty((2, n_trials, n_sensors))
         summed = np.zeros((n_sensors, 2 * measure.max_lag + 1))
         shared = data, self.partners_, measure.max_lag
-        summaries = run_chunks(_summarise, batches, *shared, n_jobs=self.n_jobs)
+        summaries = Run(self.n_jobs).map(_summarise, batches, *shared)
         for trials, (mean, variance, curve) in zip(batches, summaries, strict=True):
             means[trials], variances[trials] = mean, variance
             summed += curve / n_trials
@@ -145,7 +145,7 @@ class SensorAverager(OneToOneFeatureMixin, SignalTransformer):
         averaged = np.empty(data.shape, dtype)
         batches = trial_spans(len(data), data[0].size)
         shared = data, self.mean_, self.scale_, self.partners_, self.lags_, self.signs_
-        blocks = run_chunks(_average, batches, *shared, n_jobs=self.n_jobs)
+        blocks = Run(self.n_jobs).map(_average, batches, *shared)
         for trials, block in zip(batches, blocks, strict=True):
             averaged[trials] = block
         return averaged

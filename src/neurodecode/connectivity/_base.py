@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from neurodecode._typing import Array
+from neurodecode._engine.typing import Array
 from neurodecode.connectivity._signals import as_signals
 
 

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from neurodecode._checks import check_choice, check_count, check_memory
-from neurodecode._chunks import run_chunks
-from neurodecode._jit import kernel
-from neurodecode._trials import Trials
-from neurodecode._typing import Array
+from neurodecode._core.checks import check_choice, check_count
+from neurodecode._core.trials import Trials
+from neurodecode._engine.jit import kernel
+from neurodecode._engine.memory import check_memory
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 from neurodecode.connectivity._base import SignalTransformer
 from neurodecode.connectivity._measures import Measure, make_measure
 from neurodecode.connectivity._signals import read, result_dtype, warn_left_out
@@ -129,7 +130,7 @@ class ConnectivityFeatures(SignalTransformer):
         features, live = np.empty(shape, dtype), np.ones((n_trials, n_sensors), bool)
         if self.include_raw:
             batches = trial_spans(n_trials, n_raw)
-            blocks = run_chunks(_raw_features, batches, data, n_jobs=self.n_jobs)
+            blocks = Run(self.n_jobs).map(_raw_features, batches, data)
             for trials, block in zip(batches, blocks, strict=True):
                 features[trials, :n_raw] = block
         threshold = np.nan if self.threshold is None else float(self.threshold)

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from neurodecode._jit import formula, kernel
-from neurodecode._lanes import WIDTH, load, spread, store
-from neurodecode._typing import Array
+from neurodecode._engine.jit import formula, kernel
+from neurodecode._engine.lanes import WIDTH, load, spread, store
+from neurodecode._engine.typing import Array
 
 
 def transform_length(n_coefficients: int) -> int:

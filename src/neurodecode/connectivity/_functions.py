@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neurodecode._checks import check_count, check_memory
-from neurodecode._chunks import run_chunks
-from neurodecode._trials import Trials
-from neurodecode._typing import Array
+from neurodecode._core.checks import check_count
+from neurodecode._core.trials import Trials
+from neurodecode._engine.memory import check_memory
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 from neurodecode.connectivity._measures import (
     Coherence,
     Correlation,
@@ -217,7 +218,7 @@ def lag_curves(
     (result,) = _outputs(data, single, shape, [out], max_lag)
     live = np.ones((n_trials, n_sensors), bool)
     batches = trial_spans(n_trials, len(sensors) * n_times)
-    blocks = run_chunks(_curves_of, batches, data, sensors, max_lag, n_jobs=n_jobs)
+    blocks = Run(n_jobs).map(_curves_of, batches, data, sensors, max_lag)
     for trials, (values, found) in zip(batches, blocks, strict=True):
         (result[None] if single else result)[trials], live[trials, sensors] = values, found
     _finish([result], live)

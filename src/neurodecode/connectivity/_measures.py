@@ -12,10 +12,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import xlogy
 from scipy.stats import rankdata
 
-from neurodecode._checks import check_choice, check_count
-from neurodecode._device import batch_size, check_device
-from neurodecode._jit import kernel
-from neurodecode._typing import Array
+from neurodecode._core.checks import check_choice, check_count
+from neurodecode._engine.device import batch_size, check_device
+from neurodecode._engine.jit import kernel
+from neurodecode._engine.typing import Array
 from neurodecode.connectivity._fourier import transform_length
 from neurodecode.connectivity._peaks import peaks_on_cpu, peaks_on_device
 from neurodecode.connectivity._signals import to_unit

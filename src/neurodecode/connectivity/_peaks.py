@@ -10,10 +10,19 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
-from neurodecode._device import torch_on
-from neurodecode._jit import formula, kernel
-from neurodecode._lanes import WIDTH, load, padded, spread, store, total, where_greater, whole_lanes
-from neurodecode._typing import Array
+from neurodecode._engine.device import torch_on
+from neurodecode._engine.jit import formula, kernel
+from neurodecode._engine.lanes import (
+    WIDTH,
+    load,
+    padded,
+    spread,
+    store,
+    total,
+    where_greater,
+    whole_lanes,
+)
+from neurodecode._engine.typing import Array
 from neurodecode.connectivity._fourier import (
     convolve,
     error_bound,

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from neurodecode._checks import as_numbers, warn
-from neurodecode._jit import summing_kernel
-from neurodecode._trials import Trials
-from neurodecode._typing import Array
+from neurodecode._core.checks import as_numbers, warn
+from neurodecode._core.trials import Trials
+from neurodecode._engine.jit import summing_kernel
+from neurodecode._engine.typing import Array
 
 EVERY = slice(0, None)
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurodecode._chunks import run_chunks, spans, timed_spans
-from neurodecode._lanes import WIDTH
-from neurodecode._typing import Array
+from neurodecode._engine.chunks import spans, timed_spans
+from neurodecode._engine.lanes import WIDTH
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 from neurodecode.connectivity._measures import Measure
 from neurodecode.connectivity._signals import EVERY, read
 
@@ -50,8 +51,8 @@ def measure_tiles(
     tiles = [Tile(span, *block, times) for span in batches for times in windows for block in blocks]
     if measure.device is not None:
         n_jobs = 1  # one batch fills the device
-    for tile, results, live_rows in run_chunks(
-        _measure_tile, tiles, data, measure, n_jobs=n_jobs, description="Connectivity"
+    for tile, results, live_rows in Run(n_jobs).map(
+        _measure_tile, tiles, data, measure, title="Connectivity"
     ):
         live[tile.trials, tile.rows] &= live_rows
         yield tile, results

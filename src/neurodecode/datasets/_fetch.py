@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.utils import Bunch
 
-from neurodecode._similarity import Similarity
-from neurodecode._typing import PathLike
+from neurodecode._core.similarity import Similarity
+from neurodecode._engine.typing import PathLike
 from neurodecode.io import read_similarity, read_table
 
 _GITHUB = "https://raw.githubusercontent.com"

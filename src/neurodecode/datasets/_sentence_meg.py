@@ -8,10 +8,12 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 from sklearn.utils import Bunch
 
-from neurodecode._checks import check_count, check_memory
-from neurodecode._chunks import run_chunks, spans
-from neurodecode._trials import Trials
-from neurodecode._typing import Array, RandomState
+from neurodecode._core.checks import check_count
+from neurodecode._core.trials import Trials
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.memory import check_memory
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array, RandomState
 from neurodecode.stats._permutations import draw_seed
 
 _SFREQ = 500.0
@@ -130,7 +132,7 @@ def make_sentence_meg(
     fields = _patches(positions, _helmet(_N_FIELDS), _FIELD_WIDTH)
     fields /= np.linalg.norm(fields, axis=0)
     shared = sources, of_words, fields.astype(np.float32), float(shared_noise), pairs
-    blocks = run_chunks(_simulate, chunks, *shared, n_jobs=n_jobs, description="Simulating")
+    blocks = Run(n_jobs).map(_simulate, chunks, *shared, title="Simulating")
     for span, block in zip(batches, blocks, strict=True):
         data[span] = block
 

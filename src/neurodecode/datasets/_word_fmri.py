@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from neurodecode._checks import check_count, check_memory
-from neurodecode._similarity import MAX_WORDS
-from neurodecode._trials import Trials
-from neurodecode._typing import Array, RandomState
+from neurodecode._core.checks import check_count
+from neurodecode._core.similarity import MAX_WORDS
+from neurodecode._core.trials import Trials
+from neurodecode._engine.memory import check_memory
+from neurodecode._engine.typing import Array, RandomState
 from neurodecode.stats._permutations import draw_seed
 
 _N_CATEGORIES = 7

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from neurodecode._labels import quote
-from neurodecode._trials import Trials
-from neurodecode._typing import Array
+from neurodecode._core.labels import quote
+from neurodecode._core.trials import Trials
+from neurodecode._engine.typing import Array
 from neurodecode.io._files import reading
 from neurodecode.io._tables import listed_words
 from neurodecode.io._volumes import (

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from neurodecode._checks import warn
-from neurodecode._labels import quote
-from neurodecode._trials import Trials
-from neurodecode._typing import PathLike
+from neurodecode._core.checks import warn
+from neurodecode._core.labels import quote
+from neurodecode._core.trials import Trials
+from neurodecode._engine.typing import PathLike
 from neurodecode.io._fmri import read_fmri, read_sidecar, repetition_time
 from neurodecode.io._volumes import load_image, mask_voxels
 

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import check_choice, check_memory
-from neurodecode._labels import folded, quote
-from neurodecode._typing import Array, PathLike
+from neurodecode._core.checks import check_choice
+from neurodecode._core.labels import folded, quote
+from neurodecode._engine.memory import check_memory
+from neurodecode._engine.typing import Array, PathLike
 from neurodecode.io._files import existing_file, reading
 
 # These mark a gap among numbers. Among words they are words.

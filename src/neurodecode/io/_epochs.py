@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._labels import folded, quote
-from neurodecode._trials import Trials
-from neurodecode._typing import Array
+from neurodecode._core.labels import folded, quote
+from neurodecode._core.trials import Trials
+from neurodecode._engine.typing import Array
 from neurodecode.io._cells import find_column
 from neurodecode.io._files import existing_file, read_mat, reading
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import as_numbers
-from neurodecode._labels import folded, spelling
-from neurodecode._typing import Array
+from neurodecode._core.checks import as_numbers
+from neurodecode._core.labels import folded, spelling
+from neurodecode._engine.typing import Array
 from neurodecode.io._cells import Cells, find_column, is_number, is_value, read_cells
 
 

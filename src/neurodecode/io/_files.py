@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from neurodecode._typing import PathLike
+from neurodecode._engine.typing import PathLike
 
 
 def existing_file(path: PathLike) -> Path:

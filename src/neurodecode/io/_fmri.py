@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import check_choice, check_memory, warn
-from neurodecode._chunks import run_chunks, spans
-from neurodecode._labels import as_labels, folded, quote, spelling
-from neurodecode._trials import Trials
-from neurodecode._typing import Array
+from neurodecode._core.checks import check_choice, warn
+from neurodecode._core.labels import as_labels, folded, quote, spelling
+from neurodecode._core.trials import Trials
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.memory import check_memory
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 from neurodecode.io._events import Events, read_confounds, read_events
 from neurodecode.io._files import reading
 from neurodecode.io._volumes import (
@@ -291,8 +293,8 @@ def _read_run(
     signals = read_voxels(image, inside)
     check_finite(signals, inside, image_name(image))
     blocks = spans(signals.shape[1], BLOCK_VALUES // len(signals))
-    results = run_chunks(
-        _respond, [signals[:, b] for b in blocks], basis, weights, standardize, n_jobs=n_jobs
+    results = Run(n_jobs).map(
+        _respond, [signals[:, b] for b in blocks], basis, weights, standardize
     )
     usable = np.empty(signals.shape[1], dtype=bool)
     for block, result in zip(blocks, results, strict=True):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._labels import quote
-from neurodecode._trials import Trials
-from neurodecode._typing import PathLike
+from neurodecode._core.labels import quote
+from neurodecode._core.trials import Trials
+from neurodecode._engine.typing import PathLike
 from neurodecode.io._files import existing_file, read_mat
 from neurodecode.io._volumes import keep_usable
 

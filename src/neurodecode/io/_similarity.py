@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import as_numbers, check_choice
-from neurodecode._labels import as_labels, check_distinct, match, quote
-from neurodecode._optional import require
-from neurodecode._similarity import ANGULAR, Similarity, check_word_count, square_form
-from neurodecode._typing import Array, PathLike
+from neurodecode._core.checks import as_numbers, check_choice
+from neurodecode._core.labels import as_labels, check_distinct, match, quote
+from neurodecode._core.similarity import ANGULAR, Similarity, check_word_count, square_form
+from neurodecode._engine.optional import require
+from neurodecode._engine.typing import Array, PathLike
 from neurodecode.io._cells import Cells, is_number, is_value, read_cells
 from neurodecode.io._files import existing_file, read_mat, reading
 from neurodecode.io._tables import column_names, listed_words, words_in

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import as_numbers, warn
-from neurodecode._labels import as_labels, check_distinct, folded, match, quote
-from neurodecode._typing import Array, PathLike
+from neurodecode._core.checks import as_numbers, warn
+from neurodecode._core.labels import as_labels, check_distinct, folded, match, quote
+from neurodecode._engine.typing import Array, PathLike
 from neurodecode.io._cells import Cells, find_column, is_number, is_value, read_cells
 
 _WORD_HEADINGS = ("word", "words", "noun", "concept", "stimulus", "label", "labels")

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from neurodecode._checks import check_memory, same_affine
-from neurodecode._chunks import spans
-from neurodecode._trials import load_mask
-from neurodecode._typing import Array
+from neurodecode._core.checks import same_affine
+from neurodecode._core.trials import load_mask
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.memory import check_memory
+from neurodecode._engine.typing import Array
 from neurodecode.io._files import existing_file, reading
 
 _VALUES_PER_READ = 2**21

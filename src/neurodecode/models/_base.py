@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from neurodecode._labels import as_labels, factorize
-from neurodecode._typing import Array
+from neurodecode._core.labels import as_labels, factorize
+from neurodecode._engine.typing import Array
 
 
 class Embedder(TransformerMixin, BaseEstimator):

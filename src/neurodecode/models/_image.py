@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
-from neurodecode._checks import check_count
-from neurodecode._chunks import run_chunks, spans
-from neurodecode._device import check_device
-from neurodecode._labels import as_labels, check_distinct, quote
-from neurodecode._optional import require
-from neurodecode._typing import Array
+from neurodecode._core.checks import check_count
+from neurodecode._core.labels import as_labels, check_distinct, quote
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.device import check_device
+from neurodecode._engine.optional import require
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 from neurodecode.models._base import Embedder
 from neurodecode.models._networks import evaluating, load_network, location
 from neurodecode.models._pictures import list_pictures, load_picture, pictures_by_word
@@ -105,12 +106,11 @@ class ImageEmbedder(Embedder):
         owners = np.repeat(np.arange(len(counts)), counts)
         batches = spans(len(items), check_count(self.batch_size, "batch_size"))
         network, preprocess = self._load()
-        pixels = run_chunks(
+        pixels = Run(self.n_jobs).map(
             _prepare,
             [items[batch] for batch in batches],
             preprocess,
-            n_jobs=self.n_jobs,
-            description="Pictures",
+            title="Pictures",
         )
         sums = None
         with evaluating(network), contextlib.closing(pixels):  # type: ignore[type-var]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from neurodecode._labels import quote
+from neurodecode._core.labels import quote
 
 
 def location(model: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from neurodecode._labels import spelling
+from neurodecode._core.labels import spelling
 
 # Some of these need a plug-in for Pillow. They are listed so as to fail by name, not be skipped.
 _SUFFIXES = frozenset(

@@ -11,10 +11,10 @@ from typing import Any
 import joblib
 import numpy as np
 
-from neurodecode._checks import check_count
-from neurodecode._chunks import allowed_cores
-from neurodecode._optional import require
-from neurodecode._typing import PathLike, RandomState
+from neurodecode._core.checks import check_count
+from neurodecode._engine.optional import require
+from neurodecode._engine.run import allowed_cores
+from neurodecode._engine.typing import PathLike, RandomState
 from neurodecode.models._vector_files import open_bytes
 
 # Anything but spaces and punctuation; \w would cut words at their combining marks.

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Any
 
-from neurodecode._labels import folded, spelling
+from neurodecode._core.labels import folded, spelling
 
 # Italian is often typed with an apostrophe for the accent on a last vowel.
 _FINAL_ACCENT = re.compile(r"(?<=[aeiouAEIOU])[\u0300\u0301](?=_|$)")

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import check_choice, check_count
-from neurodecode._chunks import run_chunks, spans
-from neurodecode._device import check_device
-from neurodecode._labels import spelling
-from neurodecode._optional import require
-from neurodecode._typing import Array
+from neurodecode._core.checks import check_choice, check_count
+from neurodecode._core.labels import spelling
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.device import check_device
+from neurodecode._engine.optional import require
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 from neurodecode.models._base import Embedder, distinct_words
 from neurodecode.models._networks import evaluating, load_network, location
 
@@ -83,9 +84,7 @@ class TextEmbedder(Embedder):
         pooled = {"mean": slice(None), "first": slice(1), "last": slice(-1, None)}[self.pooling]
         chunks = [torch.tensor([tokens[row] for row in rows], device=device) for rows in batches]
         with evaluating(network):  # torch has threads of its own
-            vectors = list(
-                run_chunks(_pool, chunks, network, layer, pooled, n_jobs=1, description="Words")
-            )
+            vectors = list(Run(1).map(_pool, chunks, network, layer, pooled, title="Words"))
         values = np.concatenate(vectors, dtype=np.float64)[np.concatenate(batches).argsort()]
         return pd.DataFrame(values, index=pd.Index(words, name="word"))
 

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from neurodecode._typing import Array
+from neurodecode._engine.typing import Array
 from neurodecode.models._spelling import loose, loose_bytes
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import as_numbers, warn
-from neurodecode._labels import as_labels, check_distinct, folded, match, quote, spelling
-from neurodecode._optional import require
-from neurodecode._typing import Array
+from neurodecode._core.checks import as_numbers, warn
+from neurodecode._core.labels import as_labels, check_distinct, folded, match, quote, spelling
+from neurodecode._engine.optional import require
+from neurodecode._engine.typing import Array
 from neurodecode.models._base import Embedder, distinct_words
 from neurodecode.models._spelling import loose, parts, unified
 from neurodecode.models._vector_files import Entries, is_pickle, scan

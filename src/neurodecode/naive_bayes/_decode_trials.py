@@ -11,18 +11,19 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
-from neurodecode._chunks import run_chunks, spans
-from neurodecode._device import check_device
-from neurodecode._responses import Responses
-from neurodecode._trials import Trials
-from neurodecode._typing import Array, RandomState
-from neurodecode.naive_bayes._exchange import shared_permutations
-from neurodecode.naive_bayes._folds import Design, Plan
-from neurodecode.naive_bayes._kernels import winners
+from neurodecode._core.responses import Responses
+from neurodecode._core.trials import Trials
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.device import check_device
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array, RandomState
+from neurodecode.decoding._folds import Design, Plan
+from neurodecode.decoding._result import TrialDecoding
+from neurodecode.decoding._winners import winners
 from neurodecode.naive_bayes._pooled import PooledGaussianNB, rule_of
-from neurodecode.naive_bayes._result import TrialDecoding
 from neurodecode.naive_bayes._rule import Rule
 from neurodecode.naive_bayes._sweep import sweep
+from neurodecode.stats._exchange import shared_permutations
 from neurodecode.stats._permutations import Permutations, recordable_seed
 
 # The chance level of contributions comes from this many features, under this many shuffles.
@@ -112,8 +113,8 @@ def decode_trials(
     null = maps = chance = None
     if permutations.count:
         chunks, shared = spans(permutations.count, batch), (design, permutations, predict)
-        options: dict[str, Any] = {"n_jobs": 1 if device else n_jobs, "description": "Permutations"}
-        null = np.concatenate(list(run_chunks(_null_chunk, chunks, *shared, **options)))
+        run = Run(1 if device else n_jobs)
+        null = np.concatenate(list(run.map(_null_chunk, chunks, *shared)))
     if contributions:
         maps = np.where(flat, np.nan, _shares(hits, [plan])).reshape(-1, *shape)
         chance = pd.Series(_chance(responses, design, flat), index=classes, name="chance")
@@ -173,11 +174,11 @@ def _input_for(estimator: Any, trials: Trials, flat: Array) -> Array:
 def _refitted(
     X: Array, estimator: Any, classes: Array, plans: Sequence[Plan], n_jobs: int | None = None
 ) -> list[Array]:
-    options: dict[str, Any] = {"n_jobs": n_jobs, "description": "Folds"}
+    run = Run(n_jobs)
     predictions = []
     for plan in plans:
         folds = np.flatnonzero(np.diff(plan.block_starts)).tolist()
-        parts = run_chunks(_fit_and_predict, folds, X, estimator, classes, plan, **options)
+        parts = run.map(_fit_and_predict, folds, X, estimator, classes, plan)
         predictions.append(np.concatenate(list(parts)))
     return predictions
 

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from neurodecode._jit import formula, kernel
-from neurodecode._lanes import (
+from neurodecode._core.responses import Tile
+from neurodecode._engine.jit import formula, kernel
+from neurodecode._engine.lanes import (
     WIDTH,
     any_greater,
     load,
@@ -28,18 +29,15 @@ from neurodecode._lanes import (
     total,
     where_greater,
 )
-from neurodecode._responses import ROUNDING, Tile
-from neurodecode._typing import Array
-from neurodecode.naive_bayes._folds import Plan
+from neurodecode._engine.typing import Array
+from neurodecode.decoding._folds import Plan
+from neurodecode.decoding._winners import TIED_SCORES
 from neurodecode.naive_bayes._rule import Offsets
 
 TILE = 512
 
 # A sum of squares below this share of the feature's total is rounding.
 RESIDUE = 1e-10
-
-# Log scores closer than this, or than ROUNDING of their size, are equal: the first class wins.
-EQUAL = 1e-9
 
 
 class Moments(NamedTuple):
@@ -321,7 +319,7 @@ def _add_nearest(
     for v in range(0, stride, WIDTH):
         x, rivals = load(item, v), one
         mine = _add_distance(zero, x, means, own * stride + v, spread(stretch))
-        slack = spread(EQUAL) * (mine + load(floor, v))
+        slack = spread(TIED_SCORES) * (mine + load(floor, v))
         for c in range(len(means)):
             if c != own and sizes[c]:
                 d = x - load(means, c * stride + v)
@@ -391,24 +389,3 @@ def add_rows(tile: Tile, means: Array, precision: Array, out: Array) -> None:
         _distances(X, at, at + 4 * X.shape[1], width, means, precision, distances)
         for c in range(len(means)):
             out[row, c] += distances[c]
-
-
-def winners(scores: Array) -> Array:
-    """Return the best class along axis 1, of two or three axes; the first class wins a tie."""
-    stack = np.ascontiguousarray(scores).reshape(*scores.shape[:2], -1)
-    best = np.empty((len(stack), stack.shape[2]), dtype=np.intp)
-    _winners(stack, best)
-    return best.reshape(len(scores), *scores.shape[2:])
-
-
-@kernel
-def _winners(scores: Array, best: Array) -> None:
-    for a in range(len(scores)):
-        for b in range(scores.shape[2]):
-            top = -np.inf
-            for c in range(scores.shape[1]):
-                top = max(top, scores[a, c, b])
-            least, first = top - EQUAL - ROUNDING * abs(top), 0
-            for c in range(scores.shape[1] - 1, -1, -1):
-                first = c if scores[a, c, b] >= least else first
-            best[a, b] = first

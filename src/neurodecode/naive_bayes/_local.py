@@ -8,22 +8,22 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from neurodecode._chunks import run_chunks, spans
-from neurodecode._device import batch_size, torch_on
-from neurodecode._jit import kernel, summing_kernel
-from neurodecode._lanes import WIDTH, load, padded, prefetch, spread, store
-from neurodecode._responses import Responses, Tile
-from neurodecode._typing import Array
-from neurodecode.naive_bayes._folds import Plan
+from neurodecode._core.responses import Responses, Tile
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.device import batch_size, torch_on
+from neurodecode._engine.jit import kernel, summing_kernel
+from neurodecode._engine.lanes import WIDTH, load, padded, prefetch, spread, store
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
+from neurodecode.decoding._folds import Plan
+from neurodecode.decoding._winners import TIED_SCORES, winners
 from neurodecode.naive_bayes._kernels import (
-    EQUAL,
     TILE,
     Moments,
     Workspace,
     average,
     five_distances,
     refit,
-    winners,
 )
 from neurodecode.naive_bayes._rule import Offsets, Rule
 from neurodecode.naive_bayes._sweep import all_moments
@@ -140,8 +140,7 @@ def in_neighbourhoods(items: slice, fitted: Fitted, starts: Array, members: Arra
     chunks = spans(n_places, int(min(2**28 // n_additions, 2**16 // priors.size)))
     shared = by_feature, priors, starts, members
     correct = (
-        np.concatenate(list(run_chunks(_local_winners, chunks, *shared)))
-        == fitted.plan.truth[items]
+        np.concatenate(list(Run().map(_local_winners, chunks, *shared))) == fitted.plan.truth[items]
     )
     return correct @ fitted.plan.item_weights[items]
 
@@ -223,7 +222,7 @@ def across_times(items: slice, fitted: Fitted, device: str | None) -> Array:
         )
         batches = [tested[span] for span in spans(len(tested), size)]
         shared = fitted.responses.data, fitted.plan, model, model.coef.astype(np.float32), device
-        for part in run_chunks(_generalize, batches, *shared):
+        for part in Run().map(_generalize, batches, *shared):
             total += part
     return total.T
 
@@ -240,7 +239,7 @@ def _generalize(
         torch, put = torch_on(device)
         leads = _leads(put(x).swapaxes(1, 2), put(model.coef)) + put(model.intercept)
         leads = torch.nn.functional.pad(leads, (0, 0, 1, 0))
-        best = (leads >= leads.amax(dim=2, keepdim=True) - EQUAL).byte().argmax(dim=2)
+        best = (leads >= leads.amax(dim=2, keepdim=True) - TIED_SCORES).byte().argmax(dim=2)
         hits = (best == put(truth)[:, None, None]) * put(weights)[:, None, None]
         return hits.sum(dim=0).cpu().numpy()
     rows = np.ascontiguousarray(x.swapaxes(1, 2), dtype=np.float32)
@@ -287,11 +286,13 @@ def _count_hits(
                         rival[t] = max(rival[t], leads[item, test, c, t] + intercept[c, t])
             error, close = errors[item, test], False
             for t in range(n_times):
-                hits[test, t] += weight if own[t] - rival[t] > error * reach[t] + EQUAL else 0.0
-                close |= abs(own[t] - rival[t]) <= error * reach[t] + EQUAL
+                hits[test, t] += (
+                    weight if own[t] - rival[t] > error * reach[t] + TIED_SCORES else 0.0
+                )
+                close |= abs(own[t] - rival[t]) <= error * reach[t] + TIED_SCORES
             if close:
                 for t in range(n_times):
-                    if abs(own[t] - rival[t]) <= error * reach[t] + EQUAL:
+                    if abs(own[t] - rival[t]) <= error * reach[t] + TIED_SCORES:
                         hits[test, t] += weight * (_exact_winner(x[item], test, model, t) == true)
 
 
@@ -302,6 +303,6 @@ def _exact_winner(x: Array, test: int, model: _TimeWeights, t: int) -> int:
         lead = model.intercept[c, t]
         for sensor in range(len(x)):
             lead += x[sensor, test] * model.coef[sensor, c, t]
-        if lead > top + EQUAL:
+        if lead > top + TIED_SCORES:
             best, top = c, lead
     return best

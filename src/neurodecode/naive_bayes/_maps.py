@@ -5,26 +5,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurodecode._chunks import run_chunks, spans
-from neurodecode._device import check_device
-from neurodecode._labels import folded, quote
-from neurodecode._responses import Responses
-from neurodecode._trials import Trials
-from neurodecode._typing import Array, RandomState
-from neurodecode.naive_bayes._exchange import pooled, shared_permutations
-from neurodecode.naive_bayes._folds import Design, Plan
-from neurodecode.naive_bayes._local import Fitted, across_times, at_each_time, in_neighbourhoods
-from neurodecode.naive_bayes._pooled import PooledGaussianNB, rule_of
-from neurodecode.naive_bayes._rule import Rule
-from neurodecode.preprocessing._neighbourhoods import (
+from neurodecode._core.labels import folded, quote
+from neurodecode._core.responses import Responses
+from neurodecode._core.trials import Trials
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.device import check_device
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array, RandomState
+from neurodecode._maps.neighbourhoods import (
     Neighbourhoods,
     choose_neighbourhoods,
     members_of,
     space_of,
     time_axis,
 )
-from neurodecode.preprocessing._score_map import Group, ScoreMap, as_group
-from neurodecode.preprocessing._space import Space
+from neurodecode._maps.score_map import Group, ScoreMap, as_group
+from neurodecode._maps.space import Space
+from neurodecode.decoding._folds import Design, Plan
+from neurodecode.naive_bayes._local import Fitted, across_times, at_each_time, in_neighbourhoods
+from neurodecode.naive_bayes._pooled import PooledGaussianNB, rule_of
+from neurodecode.naive_bayes._rule import Rule
+from neurodecode.stats._exchange import pooled, shared_permutations
 from neurodecode.stats._permutations import Permutations, recordable_seed
 
 MAX_GENERALIZED_TIMES = 5_000
@@ -167,24 +168,24 @@ class _Layout(NamedTuple):
     hoods: Neighbourhoods | None = None
     device: str | None = None
 
-    def scores(self, member: _Participant, plan: Plan, **runner: Any) -> tuple[Array, int]:
+    def scores(self, member: _Participant, plan: Plan, run: Run) -> tuple[Array, int]:
         """Return a participant's map under a plan, and the number of flat features."""
-        fitted = Fitted.create(member.responses, plan, member.rule, runner.get("n_jobs"))
+        fitted = Fitted.create(member.responses, plan, member.rule, run.n_jobs)
         live, n_items = fitted.moments.weights[: member.responses.n_features] > 0, len(plan.blocks)
         n_classes, largest_fold = plan.counts.shape[1], np.diff(plan.block_starts).max()
         if self.hoods is not None:
             starts, members = members_of(self.hoods, live)
             n_columns = max(64, min(largest_fold * n_classes, 2**22 // len(live)))  # of scores
             chunks, empty = fitted.item_spans(max(1, n_columns // n_classes)), np.diff(starts) == 0
-            parts = run_chunks(in_neighbourhoods, chunks, fitted, starts, members, **runner)
+            parts = run.resumable(in_neighbourhoods, chunks, fitted, starts, members)
         else:
             empty = ~live.reshape(member.responses.data.shape[1:]).any(axis=0)
             most = min(max(largest_fold, n_items // 16, 2**20 // len(live)), 2**26 // len(live) + 1)
             if len(self.space.shape) == 1:
-                parts = run_chunks(at_each_time, fitted.item_spans(most), fitted, **runner)
+                parts = run.resumable(at_each_time, fitted.item_spans(most), fitted)
             else:
                 chunks = fitted.item_spans(-(-most // 2))
-                parts = run_chunks(across_times, chunks, fitted, self.device, **runner)
+                parts = run.resumable(across_times, chunks, fitted, self.device)
         scores = np.minimum(sum(parts), 1.0)
         scores[empty] = np.nan
         n_flat = np.count_nonzero(member.rule.weights) - np.count_nonzero(live)
@@ -196,23 +197,21 @@ def _maxima(span: slice, members: list[_Participant], layout: _Layout) -> list[f
     for orders in zip(*(member.permutations.draw(span) for member in members), strict=True):
         plans = zip(members, orders, strict=True)
         total = sum(
-            layout.scores(member, member.design.permuted(order))[0] for member, order in plans
+            layout.scores(member, member.design.permuted(order), Run())[0]
+            for member, order in plans
         )
         maxima.append(float(np.nanmax(total)) / len(members))
     return maxima
 
 
 def _map(members: list[_Participant], layout: _Layout, n_jobs: int | None, memory: Any) -> ScoreMap:
-    runner = {"n_jobs": n_jobs, "memory": memory, "description": "Decoding"}
-    scores, n_flat = zip(*(layout.scores(m, m.design.plan, **runner) for m in members), strict=True)
+    run = Run(n_jobs, memory)
+    scores, n_flat = zip(*(layout.scores(m, m.design.plan, run) for m in members), strict=True)
     if np.isnan(sum(scores)).all():
         raise ValueError("Every feature is flat or NaN throughout.")
     null, count = None, members[0].permutations.count
     if count:
         size = min(count // 16, 2**23 // sum(member.responses.data.size for member in members))
-        runner["description"] = "Permutations"
-        null = np.concatenate(
-            list(run_chunks(_maxima, spans(count, size), members, layout, **runner))
-        )
+        null = np.concatenate(list(run.resumable(_maxima, spans(count, size), members, layout)))
     chance = 1 / len(np.unique(members[0].design.plan.truth))
     return ScoreMap(np.array(scores), "balanced accuracy", chance, null, sum(n_flat), layout.space)

@@ -4,12 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from neurodecode._chunks import run_chunks
-from neurodecode._labels import quote
-from neurodecode._lanes import padded
-from neurodecode._responses import Responses
-from neurodecode._typing import Array
-from neurodecode.naive_bayes._base import ScoringClassifier
+from neurodecode._core.labels import quote
+from neurodecode._core.responses import Responses
+from neurodecode._engine.lanes import padded
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
+from neurodecode.decoding._base import ScoringClassifier
 from neurodecode.naive_bayes._kernels import Moments, add_rows, to_precision
 from neurodecode.naive_bayes._rule import Rule
 from neurodecode.naive_bayes._sweep import all_moments, tiles, windows
@@ -103,9 +103,7 @@ class PooledGaussianNB(ScoringClassifier):
         means = self.theta_.reshape(len(self.classes_), -1)
         shared = trials, means, self._precision, self._absent
         distances = sum(
-            run_chunks(
-                _distances, windows(trials, tile=_PREDICTION_TILE), *shared, n_jobs=self.n_jobs
-            )
+            Run(self.n_jobs).map(_distances, windows(trials, tile=_PREDICTION_TILE), *shared)
         )
         return log_prior + bonus * self._used - half_dof * distances
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from neurodecode._checks import as_numbers, check_choice
-from neurodecode._typing import Array
+from neurodecode._core.checks import as_numbers, check_choice
+from neurodecode._engine.typing import Array
 
 
 class Offsets(NamedTuple):

@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
-from neurodecode._checks import check_choice, check_count, warn
-from neurodecode._responses import check_new_trials
-from neurodecode._typing import Array
-from neurodecode.naive_bayes._base import TrialEstimator
-from neurodecode.naive_bayes._folds import make_plan
+from neurodecode._core.checks import check_choice, check_count, warn
+from neurodecode._core.responses import check_new_trials
+from neurodecode._engine.typing import Array
+from neurodecode.decoding._base import TrialEstimator
+from neurodecode.decoding._folds import make_plan
 from neurodecode.naive_bayes._rule import Rule
 from neurodecode.naive_bayes._sweep import sweep
 from neurodecode.preprocessing._stability import top_k

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurodecode._chunks import run_chunks, spans
-from neurodecode._device import batch_size, torch_on
-from neurodecode._lanes import padded
-from neurodecode._responses import Responses, Tile
-from neurodecode._typing import Array
-from neurodecode.naive_bayes._folds import Plan
+from neurodecode._core.responses import Responses, Tile
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.device import batch_size, torch_on
+from neurodecode._engine.lanes import padded
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
+from neurodecode.decoding._folds import Plan
 from neurodecode.naive_bayes._kernels import (
     RESIDUE,
     TILE,
@@ -56,7 +57,7 @@ def all_moments(
     """Return classes x features means, the pooled sums of squares, and the class sizes."""
     sizes = np.bincount(labels, minlength=n_classes)
     shared = responses, labels.argsort(kind="stable"), sizes
-    parts = run_chunks(_moments_of_window, windows(responses), *shared, n_jobs=n_jobs)
+    parts = Run(n_jobs).map(_moments_of_window, windows(responses), *shared)
     means, squares = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
     return means, squares, sizes
 
@@ -93,15 +94,13 @@ def sweep(
             windows(responses, len(plans)),
             (responses, tasks, rule.weights, count_hits),
         )
-        parts = run_chunks(_sweep_window, chunks, *shared, n_jobs=n_jobs, description="Folds")
+        parts = Run(n_jobs).map(_sweep_window, chunks, *shared, title="Folds")
     else:
         rows = max(
             len(p.removed) + len(p.labels) + p.counts.shape[1] * len(p.blocks) for p in plans
         )
         chunks = spans(responses.n_features, batch_size(device, 32 * rows))
-        parts = run_chunks(
-            _sweep_on_device, chunks, responses, tasks, rule.weights, device, n_jobs=1
-        )
+        parts = Run(1).map(_sweep_on_device, chunks, responses, tasks, rule.weights, device)
     hits, flat = [], []
     for part in parts:
         for total, share in zip(scores, part.scores, strict=True):

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from neurodecode._chunks import run_chunks, serial_blas, spans
-from neurodecode._responses import Responses, check_new_trials
-from neurodecode._typing import Array
-from neurodecode.naive_bayes._base import ScoringClassifier
+from neurodecode._core.averaging import repetition_numbers
+from neurodecode._core.responses import Responses, check_new_trials
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.run import Run, serial_blas
+from neurodecode._engine.typing import Array
+from neurodecode.decoding._base import ScoringClassifier
 from neurodecode.naive_bayes._pooled import precisions
 from neurodecode.naive_bayes._rule import Rule
 from neurodecode.naive_bayes._sweep import all_moments
-from neurodecode.preprocessing._averaging import repetition_numbers
 
 SHRINKAGES = (1.0, 0.5, 0.1, 0.01, 0.001)
 MAX_AXIS = 5_000
@@ -93,7 +94,7 @@ class WhitenedGaussianNB(ScoringClassifier):
         check_new_trials(trials.data, self._absent)
         shared = trials.data, self._centre, self.coef_.reshape(len(self.coef_), -1)
         chunks = spans(len(trials.data), max(8, 2**20 // trials.n_features))
-        parts = run_chunks(_linear_scores, chunks, *shared, n_jobs=self.n_jobs)
+        parts = Run(self.n_jobs).map(_linear_scores, chunks, *shared)
         return np.concatenate(list(parts)) + self._intercept
 
 
@@ -197,7 +198,7 @@ def _fit(
 
     def moment(sensors: Array | None = None, times: Array | None = None) -> Any:
         shared = data, means, sensors, times
-        return sum(run_chunks(_noise_moment, data.batches(noise_rows), *shared, n_jobs=n_jobs))
+        return sum(Run(n_jobs).map(_noise_moment, data.batches(noise_rows), *shared))
 
     weights = 1.0 - data.flat.ravel()
     for sensors in _whiteners(moment(), sensor_grid):
@@ -226,11 +227,7 @@ def _search(
         return grids[0][0], grids[1][0]
     chunks = [np.flatnonzero(folds == fold) for fold in np.unique(folds[folds >= 0])]
     leads = np.concatenate(
-        list(
-            run_chunks(
-                _held_out_leads, chunks, data, rule, grids, n_jobs=n_jobs, description="Shrinkage"
-            )
-        )
+        list(Run(n_jobs).map(_held_out_leads, chunks, data, rule, grids, title="Shrinkage"))
     )
     merit = _merit(leads, 1 / sizes[data.labels[np.concatenate(chunks)]])
     best = divmod(int(merit.round(12).argmax()), len(grids[1]))

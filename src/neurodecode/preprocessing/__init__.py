@@ -1,8 +1,8 @@
 """Cleaning of runs, stability of voxels, and neighbourhoods."""
 
+from neurodecode._maps.neighbourhoods import Neighbourhoods
+from neurodecode._maps.score_map import ScoreMap
 from neurodecode.preprocessing._cleaning import average_windows, clean_run
-from neurodecode.preprocessing._neighbourhoods import Neighbourhoods
-from neurodecode.preprocessing._score_map import ScoreMap
 from neurodecode.preprocessing._stability import StabilitySelector, stability
 
 __all__ = [

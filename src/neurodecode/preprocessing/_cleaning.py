@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from neurodecode._checks import as_numbers
-from neurodecode._chunks import spans
-from neurodecode._typing import Array
+from neurodecode._core.checks import as_numbers
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.typing import Array
 
 BLOCK_VALUES = 2**18  # samples cleaned at once: small enough to stay in the processor's cache
 

@@ -15,8 +15,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from neurodecode._jit import formula, kernel
-from neurodecode._lanes import (
+from neurodecode._core.responses import Responses, Tile
+from neurodecode._engine.jit import formula, kernel
+from neurodecode._engine.lanes import (
     WIDTH,
     load,
     padded,
@@ -27,8 +28,7 @@ from neurodecode._lanes import (
     where_greater,
     whole_lanes,
 )
-from neurodecode._responses import Responses, Tile
-from neurodecode._typing import Array
+from neurodecode._engine.typing import Array
 from neurodecode.preprocessing._stability import (
     Panel,
     RunDesign,

@@ -11,12 +11,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from neurodecode._chunks import run_chunks, spans
-from neurodecode._jit import formula, kernel
-from neurodecode._lanes import WIDTH, load, spread, total, where_greater
-from neurodecode._responses import Responses
-from neurodecode._typing import Array
-from neurodecode.preprocessing._averaging import group_means
+from neurodecode._core.averaging import group_means
+from neurodecode._core.responses import Responses
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.jit import formula, kernel
+from neurodecode._engine.lanes import WIDTH, load, spread, total, where_greater
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 from neurodecode.preprocessing._leave_two_out import (
     LeaveTwoOut,
     bounds_of_tile,
@@ -107,9 +108,8 @@ class PairSelection:
     _prepared: list[LeaveTwoOut]
 
     @classmethod
-    def create(cls, responses: Responses, design: RunDesign, k: int, **runner: Any) -> Self:
-        runner["description"] = "Selecting voxels"
-        tiles = run_chunks(bounds_of_tile, responses.tiles(size=2**19), responses, design, **runner)
+    def create(cls, responses: Responses, design: RunDesign, k: int, run: Run) -> Self:
+        tiles = run.map(bounds_of_tile, responses.tiles(size=2**19), responses, design)
         low, high = np.concatenate(list(tiles), axis=1)
         usable = np.flatnonzero(~np.isnan(low))
         check_voxel_count(k, len(usable), responses.n_features)
@@ -118,7 +118,7 @@ class PairSelection:
         contested = np.flatnonzero((low <= ceiling) & (high >= floor))
         width = WIDTH * math.ceil(2**18 / WIDTH / len(design.words))
         chunks = [contested[start : start + width] for start in range(0, len(contested), width)]
-        parts = list(run_chunks(_prepare, chunks, responses, design, **runner))
+        parts = list(run.map(_prepare, chunks, responses, design))
         fixed = group_means(responses.read(always), design.words, design.n_words)
         patterns, prepared = np.hstack([fixed, *(p[1] for p in parts)]), [p[0] for p in parts]
         counts = k - len(always), responses.n_features - len(usable)

@@ -11,15 +11,24 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from neurodecode._checks import check_count, warn
-from neurodecode._chunks import run_chunks
-from neurodecode._jit import kernel
-from neurodecode._labels import as_labels, factorize
-from neurodecode._lanes import WIDTH, load, load_wide, padded, spread, sqrt, store, where_greater
-from neurodecode._responses import ROUNDING, Responses, Tile, check_new_trials
-from neurodecode._trials import Trials
-from neurodecode._typing import Array
-from neurodecode.preprocessing._averaging import repetition_numbers
+from neurodecode._core.averaging import repetition_numbers
+from neurodecode._core.checks import check_count, warn
+from neurodecode._core.labels import as_labels, factorize
+from neurodecode._core.responses import ROUNDING, Responses, Tile, check_new_trials
+from neurodecode._core.trials import Trials
+from neurodecode._engine.jit import kernel
+from neurodecode._engine.lanes import (
+    WIDTH,
+    load,
+    load_wide,
+    padded,
+    spread,
+    sqrt,
+    store,
+    where_greater,
+)
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 
 # Stabilities closer than this differ by rounding alone, and count as equal.
 EQUAL = 1e-10
@@ -160,12 +169,10 @@ def _stability_tile(features: slice, responses: Responses, design: RunDesign) ->
     return np.where(responses.usable(tile.values, features), design.stability(tile), np.nan)
 
 
-def stabilities(responses: Responses, design: RunDesign, n_jobs: int | None = None) -> Array:
+def stabilities(responses: Responses, design: RunDesign, run: Run) -> Array:
     """Return the stability of every feature, or NaN for one that is flat or NaN throughout."""
     chunks = responses.tiles(size=2**18)
-    tiles = run_chunks(
-        _stability_tile, chunks, responses, design, n_jobs=n_jobs, description="Stability"
-    )
+    tiles = run.map(_stability_tile, chunks, responses, design, title="Stability")
     return np.concatenate(list(tiles))
 
 
@@ -189,7 +196,7 @@ def stability(trials: Trials, *, n_jobs: int | None = None) -> Array:
     if not isinstance(trials, Trials):
         raise TypeError("stability takes Trials: nd.Trials(data, labels, runs).")
     design = RunDesign.create(factorize(trials.labels)[1], trials.runs)
-    scores = stabilities(Responses(trials.data, trials.labels), design, n_jobs)
+    scores = stabilities(Responses(trials.data, trials.labels), design, Run(n_jobs))
     return scores.reshape(trials.data.shape[1:])
 
 

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import orth
 
-from neurodecode._checks import check_choice
-from neurodecode._chunks import run_chunks, serial_blas, timed_spans
-from neurodecode._similarity import ANGULAR
-from neurodecode._typing import Array, RandomState
+from neurodecode._core.checks import check_choice
+from neurodecode._core.similarity import ANGULAR
+from neurodecode._engine.chunks import timed_spans
+from neurodecode._engine.run import Run, serial_blas
+from neurodecode._engine.typing import Array, RandomState
 from neurodecode.rsa._decode_pairs import pair_scores
 from neurodecode.rsa._inputs import (
     Brain,
@@ -78,7 +79,7 @@ def prepared(distances: Array, method: str, owner: str) -> Array:
 
 
 def _distances(source: Source, words: Array, metric: str, n_jobs: int | None) -> Array:
-    similarities = pair_vectors(source.matrix(words, metric, n_jobs=n_jobs)[0])
+    similarities = pair_vectors(source.matrix(words, Run(n_jobs), metric)[0])
     return (source.metric(metric) in ANGULAR) - similarities
 
 
@@ -175,7 +176,7 @@ def compare(
     if permutations.count:
         seconds = len(own) * (5e-8 if method == "kendall" else 1e-8)  # for each pair
         chunks, shared = timed_spans(permutations.count, seconds), (contrast, tested, permutations)
-        parts = run_chunks(_null_chunk, chunks, *shared, n_jobs=n_jobs, description="Permutations")
+        parts = Run(n_jobs).map(_null_chunk, chunks, *shared, title="Permutations")
         null = np.concatenate(list(parts))
     return Comparison(statistic, method, null, words, left_out)
 
@@ -271,7 +272,7 @@ def _pairwise_ceilings(
     sources: list[Source], words: Array, _: str, metric: str, n_jobs: int | None
 ) -> list[list[float]]:
     matrices, group = (
-        [source.matrix(words, metric, n_jobs=n_jobs)[0] for source in sources],
+        [source.matrix(words, Run(n_jobs), metric)[0] for source in sources],
         GroupMean(),
     )
     for matrix, source in zip(matrices, sources, strict=True):

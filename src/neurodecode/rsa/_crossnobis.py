@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from neurodecode._labels import factorize, quote
-from neurodecode._responses import ROUNDING
-from neurodecode._typing import Array
-from neurodecode.preprocessing._averaging import group_means, repetition_numbers
+from neurodecode._core.averaging import group_means, repetition_numbers
+from neurodecode._core.labels import factorize, quote
+from neurodecode._core.responses import ROUNDING
+from neurodecode._engine.typing import Array
 
 
 def run_codes(codes: Array, runs: Array | None, words: Array) -> Array:

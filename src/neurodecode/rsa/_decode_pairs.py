@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import check_choice
-from neurodecode._chunks import serial_blas
-from neurodecode._device import check_device
-from neurodecode._typing import Array, RandomState
+from neurodecode._core.checks import check_choice
+from neurodecode._engine.run import Run, serial_blas
+from neurodecode._engine.typing import Array, RandomState
 from neurodecode.rsa._inputs import (
     Brain,
     Model,
@@ -196,7 +195,7 @@ def decode_pairs(
     PairDecoding
     """
     check_choice(ties, "ties", TIE_RULES)
-    device = check_device(device)
+    run = Run(n_jobs, device=device)
     source, sources = Source.create(brain, "the brain", is_brain=True), as_models(model)
     words, left_out = words_of(source, *sources)
     by_word = word_categories(categories, source, words)
@@ -204,14 +203,14 @@ def decode_pairs(
     permutations = Permutations.create(n_permutations, random_state, len(words), strata)
 
     with serial_blas:
-        models = ModelRows.create([model.matrix(words, n_jobs=n_jobs)[0] for model in sources])
-        rows, n_unusable = brain_rows(source, words, metric, n_voxels, selection, n_jobs=n_jobs)
+        models = ModelRows.create([model.matrix(words, run)[0] for model in sources])
+        rows, n_unusable = brain_rows(source, words, metric, n_voxels, selection, run)
         prepared = BrainRows.create(rows)
         margins = fuse(pair_margins(prepared, models))
     null = None
     if permutations.count:
         fused = np.ones((1, len(sources)), dtype=bool)
-        counts = null_counts(prepared, models, fused, permutations, device, n_jobs=n_jobs)
+        counts = null_counts(prepared, models, fused, permutations, run)
         null = half_points(counts[0, 0], counts[1, 0], ties) / (2 * math.comb(len(words), 2))
     return PairDecoding(
         margins=pd.DataFrame(margins, index=words, columns=words, copy=False),

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import check_choice, check_memory, warn
-from neurodecode._chunks import run_chunks, serial_blas
-from neurodecode._device import check_device
-from neurodecode._labels import as_labels, factorize, folded, match, quote
-from neurodecode._similarity import check_word_count
-from neurodecode._typing import Array, RandomState
+from neurodecode._core.checks import check_choice, warn
+from neurodecode._core.labels import as_labels, factorize, folded, match, quote
+from neurodecode._core.similarity import check_word_count
+from neurodecode._engine.memory import check_memory
+from neurodecode._engine.run import Run, serial_blas
+from neurodecode._engine.typing import Array, RandomState
 from neurodecode.preprocessing._stability import RunDesign, stabilities
 from neurodecode.rsa._decode_pairs import TIE_RULES
 from neurodecode.rsa._inputs import (
@@ -92,7 +92,7 @@ def decode_study(
     Study
     """
     check_choice(ties, "ties", TIE_RULES)
-    device = check_device(device)
+    run = Run(n_jobs, memory, device)
     _check_names(participants, "participants", GROUP)
     _check_names(models, "models")
     names, fused = _combinations(list(models), combinations)
@@ -115,26 +115,22 @@ def decode_study(
     for name, members in chosen.items():
         within = None if by_word is None else by_word[members]
         with serial_blas:
-            matrices = [source.matrix(words[members], n_jobs=n_jobs)[0] for source in sources]
+            matrices = [source.matrix(words[members], run)[0] for source in sources]
         parts.append(Subset(name, words[members], within, ModelRows.create(matrices)))
         strata = category_strata(within)
         permutations.append(Permutations(shared.count, shared.seed, len(words), members, strata))
-    settings = _Settings(parts, permutations, fused, n_voxels, selection, metric, ties, device)
+    settings = _Settings(parts, permutations, fused, n_voxels, selection, metric, ties, run.device)
 
     outcomes, maps, groups = [], [], [GroupMean() for _ in parts]
-    runner: dict[str, Any] = {"n_jobs": 1 if device else n_jobs, "description": "Participants"}
-    for own_metric, results, stable in run_chunks(_participant, brains, settings, memory, **runner):
+    for own_metric, results, stable in Run(n_jobs, device=device).resumable(
+        _participant, brains, settings, memory, title="Participants"
+    ):
         outcomes.append([outcome for outcome, _ in results])
         maps.append(stable)
         for group, (_, rows) in zip(groups, results, strict=True):
             group.add(rows, own_metric)
     with serial_blas:
-        outcomes.append(
-            [
-                _decode(g.result(), 0, k, settings, n_jobs=n_jobs, memory=memory)
-                for k, g in enumerate(groups)
-            ]
-        )
+        outcomes.append([_decode(g.result(), 0, k, settings, run) for k, g in enumerate(groups)])
     described = {
         "n_voxels": n_voxels,
         "selection": selection,
@@ -160,7 +156,7 @@ def _participant(
     """Load a participant, and decode it; what is stored is keyed by its data, not its loader."""
     source = _load(*brain)
     results = [
-        next(run_chunks(_subset, [index], source, settings, memory=memory))
+        next(Run(memory=memory).resumable(_subset, [index], source, settings))
         for index in range(len(settings.subsets))
     ]
     stable = None
@@ -169,25 +165,24 @@ def _participant(
         and (mask := getattr(source.content, "mask", None)) is not None
     ):
         responses, codes, runs = source.trials_of(settings.subsets[0].words, "n_voxels")
-        stable = stabilities(responses, RunDesign.create(codes, runs)).astype(np.float32), mask
+        stable = (
+            stabilities(responses, RunDesign.create(codes, runs), Run()).astype(np.float32),
+            mask,
+        )
     return source.metric(settings.metric), results, stable
 
 
 def _subset(index: int, source: Source, settings: _Settings) -> tuple[Outcome, Array]:
     options = settings.metric, settings.n_voxels, settings.selection
-    rows, n_unusable = brain_rows(source, settings.subsets[index].words, *options)
-    return _decode(rows, n_unusable, index, settings), rows
+    rows, n_unusable = brain_rows(source, settings.subsets[index].words, *options, Run())
+    return _decode(rows, n_unusable, index, settings, Run(device=settings.device)), rows
 
 
-def _decode(
-    rows: Array, n_unusable: int, index: int, settings: _Settings, **runner: Any
-) -> Outcome:
+def _decode(rows: Array, n_unusable: int, index: int, settings: _Settings, run: Run) -> Outcome:
     brain, models = BrainRows.create(rows), settings.subsets[index].models
     points = np.empty((len(settings.combinations), 0), dtype=np.int32)
     if (permutations := settings.permutations[index]).count:
-        wins, ties = null_counts(
-            brain, models, settings.combinations, permutations, settings.device, **runner
-        )
+        wins, ties = null_counts(brain, models, settings.combinations, permutations, run)
         points = half_points(wins, ties, settings.ties)
     similarity = rows.sum(axis=1) / max(1, rows.shape[1] - 1)
     return Outcome(pair_margins(brain, models), points, similarity, n_unusable)

@@ -12,12 +12,12 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from neurodecode._checks import as_numbers, check_choice, warn
-from neurodecode._labels import as_labels, canonical_order, factorize, match, quote
-from neurodecode._responses import ROUNDING, Responses, check_new_trials
-from neurodecode._similarity import Similarity
-from neurodecode._typing import Array
-from neurodecode.preprocessing._averaging import group_means
+from neurodecode._core.averaging import group_means
+from neurodecode._core.checks import as_numbers, check_choice, warn
+from neurodecode._core.labels import as_labels, canonical_order, factorize, match, quote
+from neurodecode._core.responses import ROUNDING, Responses, check_new_trials
+from neurodecode._core.similarity import Similarity
+from neurodecode._engine.typing import Array
 from neurodecode.rsa._inputs import MIN_WORDS, Model, Source, as_models
 from neurodecode.rsa._margins import TIE
 from neurodecode.rsa._metrics import METRICS, check_patterns, cross_similarity, fisher_z

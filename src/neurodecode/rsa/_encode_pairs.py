@@ -11,11 +11,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import as_numbers, check_choice, check_count
-from neurodecode._chunks import run_chunks, serial_blas, spans, timed_spans
-from neurodecode._jit import summing_kernel
-from neurodecode._similarity import ANGULAR, Similarity, check_word_count
-from neurodecode._typing import Array, RandomState
+from neurodecode._core.checks import as_numbers, check_choice, check_count
+from neurodecode._core.similarity import ANGULAR, Similarity, check_word_count
+from neurodecode._engine.chunks import spans, timed_spans
+from neurodecode._engine.jit import summing_kernel
+from neurodecode._engine.run import Run, serial_blas
+from neurodecode._engine.typing import Array, RandomState
 from neurodecode.preprocessing._pair_selection import PairSelection
 from neurodecode.preprocessing._stability import RunDesign
 from neurodecode.rsa._decode_pairs import TIE_RULES, PairDecoding
@@ -59,7 +60,7 @@ class _Ridge(NamedTuple):
     def rows_for(self, gram: Array, pairs: Array) -> Iterator[tuple[Array, Array]]:
         """Yield each A that some pairs choose, with those pairs' positions."""
         chunks = spans(len(self.makers), 2**21 // (len(gram) * (len(gram) + len(pairs))))
-        parts = run_chunks(_penalty_errors, chunks, self.makers, gram, pairs, description="Ridge")
+        parts = Run().map(_penalty_errors, chunks, self.makers, gram, pairs, title="Ridge")
         best = np.hstack(list(parts)).argmin(axis=1)
         for alpha in np.unique(best):
             yield self.makers[alpha], np.flatnonzero(best == alpha)
@@ -227,23 +228,21 @@ def encode_pairs(
         else:
             responses, codes, runs = source.trials_of(words, "n_voxels")
             k, design = check_count(n_voxels, "n_voxels", 2), RunDesign.create(codes, runs)
-            chosen = PairSelection.create(responses, design, k, n_jobs=n_jobs)
+            chosen = PairSelection.create(responses, design, k, Run(n_jobs))
             values = selected_patterns(source, words, chosen, metric)
             patterns, n_unusable = _Patterns(values, metric, chosen), chosen.n_unusable
 
     seconds = 1e-6 + 1e-8 * n if n_voxels is None else 2e-4 + 1e-9 * n**3  # for one pair
     stretches = spans(n_pairs, n_pairs if n_voxels is None else int(0.01 / seconds))
-    options: dict[str, Any] = {"n_jobs": n_jobs, "description": "Pairs"}
-    parts = run_chunks(
-        _margins, [(slice(0, 1), s) for s in stretches], patterns, encoder, None, **options
-    )
+    run = Run(n_jobs)
+    parts = run.map(_margins, [(slice(0, 1), s) for s in stretches], patterns, encoder, None)
     margins = np.zeros((n, n))
     margins[np.triu_indices(n, 1)] = fuse(np.concatenate(list(parts), axis=1))
     null = np.zeros(orders.count)
     batches = timed_spans(orders.count, seconds * stretches[0].stop)
     chunks = [(batch, stretch) for batch in batches for stretch in stretches]
     for (batch, _), part in zip(
-        chunks, run_chunks(_margins, chunks, patterns, encoder, orders, **options), strict=True
+        chunks, run.map(_margins, chunks, patterns, encoder, orders), strict=True
     ):
         null[batch] += half_points(part > TIE, np.abs(part) <= TIE, ties).sum(axis=1)
     return PairDecoding(
@@ -263,4 +262,4 @@ def _encoder(model: Source, words: Array, method: str, alphas: Any) -> _Encoder:
         return _Ridge.create(model.patterns(words, "euclidean")[0], alphas)
     if model.metric("correlation") not in ANGULAR:
         raise ValueError("Similarity encoding needs a model of correlations or cosines.")
-    return _BySimilarity(model.matrix(words)[0])
+    return _BySimilarity(model.matrix(words, Run())[0])

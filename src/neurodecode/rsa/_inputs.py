@@ -7,9 +7,9 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import as_numbers, check_choice, check_memory, warn
-from neurodecode._chunks import serial_blas
-from neurodecode._labels import (
+from neurodecode._core.averaging import group_means
+from neurodecode._core.checks import as_numbers, check_choice, warn
+from neurodecode._core.labels import (
     as_labels,
     canonical_order,
     check_distinct,
@@ -19,11 +19,12 @@ from neurodecode._labels import (
     match,
     quote,
 )
-from neurodecode._responses import Responses
-from neurodecode._similarity import Similarity, check_word_count
-from neurodecode._trials import Trials
-from neurodecode._typing import Array
-from neurodecode.preprocessing._averaging import group_means
+from neurodecode._core.responses import Responses
+from neurodecode._core.similarity import Similarity, check_word_count
+from neurodecode._core.trials import Trials
+from neurodecode._engine.memory import check_memory
+from neurodecode._engine.run import Run, serial_blas
+from neurodecode._engine.typing import Array
 from neurodecode.rsa._crossnobis import crossnobis, run_codes
 from neurodecode.rsa._metrics import METRICS, check_patterns, similarity_matrix, usable_features
 
@@ -112,7 +113,7 @@ class Source:
         """Return the metric of this source's similarities; a ready matrix has its own."""
         return self.content.metric if isinstance(self.content, Similarity) else requested
 
-    def matrix(self, words: Array, metric: str = "correlation", **runner: Any) -> tuple[Array, int]:
+    def matrix(self, words: Array, run: Run, metric: str = "correlation") -> tuple[Array, int]:
         """Return the similarities of some words, and the number of features left out."""
         check_word_count(len(words))
         if isinstance(self.content, Similarity):
@@ -131,9 +132,7 @@ class Source:
                 raise ValueError(f"No feature of {self.name} varies between repetitions of a word.")
             check_patterns(group_means(block, codes, len(words)), words, metric, self.name)
             return values, every.stop - n_used
-        return similarity_matrix(
-            responses, codes, words, metric, self.name, self.keep_flat, **runner
-        )
+        return similarity_matrix(responses, codes, words, metric, self.name, self.keep_flat, run)
 
 
 def _capital(text: str) -> str:

@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from neurodecode._checks import check_choice
-from neurodecode._chunks import run_chunks
-from neurodecode._jit import kernel
-from neurodecode._responses import ROUNDING, Responses
-from neurodecode._typing import Array
-from neurodecode.preprocessing._averaging import group_means
-from neurodecode.preprocessing._neighbourhoods import Neighbourhoods, members_of
+from neurodecode._core.averaging import group_means
+from neurodecode._core.checks import check_choice
+from neurodecode._core.responses import ROUNDING, Responses
+from neurodecode._engine.jit import kernel
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
+from neurodecode._maps.neighbourhoods import Neighbourhoods, members_of
 from neurodecode.rsa._crossnobis import crossnobis, run_codes
 from neurodecode.rsa._inputs import Source
 from neurodecode.rsa._metrics import METRICS, check_patterns, from_products, shift
@@ -50,7 +50,7 @@ class LocalBrain:
         groups = codes if folds is None else np.arange(len(codes))
         values = np.empty((responses.n_features, groups.max() + 1))
         usable, tiles = np.empty(len(values), dtype=bool), responses.tiles()
-        parts = run_chunks(_transposed_means, tiles, responses, groups, metric, n_jobs=n_jobs)
+        parts = Run(n_jobs).map(_transposed_means, tiles, responses, groups, metric)
         for tile, part in zip(tiles, parts, strict=True):
             values[tile], usable[tile] = part
         if not usable.any():

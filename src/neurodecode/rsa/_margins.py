@@ -19,9 +19,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from neurodecode._jit import formula, kernel, summing_kernel
-from neurodecode._responses import ROUNDING
-from neurodecode._typing import Array
+from neurodecode._core.responses import ROUNDING
+from neurodecode._engine.jit import formula, kernel, summing_kernel
+from neurodecode._engine.typing import Array
 from neurodecode.rsa._metrics import MAX_CORRELATION
 
 TIE = 1e-9  # a margin no larger than this is a tie

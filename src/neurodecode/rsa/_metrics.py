@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from neurodecode._chunks import run_chunks
-from neurodecode._labels import quote
-from neurodecode._responses import ROUNDING, Responses
-from neurodecode._similarity import ANGULAR
-from neurodecode._typing import Array
-from neurodecode.preprocessing._averaging import group_means
+from neurodecode._core.averaging import group_means
+from neurodecode._core.labels import quote
+from neurodecode._core.responses import ROUNDING, Responses
+from neurodecode._core.similarity import ANGULAR
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 
 METRICS = ("correlation", "cosine", "euclidean")
 
@@ -113,8 +113,8 @@ def similarity_matrix(
     words: Array,
     metric: str,
     owner: str,
-    keep_flat: bool = False,
-    **runner: Any,
+    keep_flat: bool,
+    run: Run,
 ) -> tuple[Array, int]:
     """Return the similarities of the words' mean patterns, and the number of features left out.
 
@@ -124,7 +124,7 @@ def similarity_matrix(
     products, summaries = np.zeros((len(words), len(words))), []
     tiles = responses.tiles(min_width=min(len(words), 1024))
     shared = responses, codes, metric, keep_flat
-    for moments in run_chunks(_tile_moments, tiles, *shared, description="Similarity", **runner):
+    for moments in run.map(_tile_moments, tiles, *shared, title="Similarity"):
         if moments is not None:
             products += moments[0]
             summaries.append(moments[1])

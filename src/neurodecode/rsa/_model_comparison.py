@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from neurodecode._chunks import run_chunks
-from neurodecode._typing import Array
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 from neurodecode.rsa._inputs import MIN_WORDS
 from neurodecode.rsa._margins import BrainRows, ModelRows, half_points, pair_margins, wins_and_ties
 from neurodecode.stats._comparison import (
@@ -130,7 +130,7 @@ def jackknife_accuracies(
     order = np.random.default_rng(0).permutation(n) if n > _MOST_JACKKNIFE_GROUPS else np.arange(n)
     groups = np.array_split(order, n // math.ceil(n / _MOST_JACKKNIFE_GROUPS))
     shared = brains, models, combinations, ties
-    parts = run_chunks(_accuracies_without, groups, *shared, n_jobs=n_jobs, description="Jackknife")
+    parts = Run(n_jobs).map(_accuracies_without, groups, *shared, title="Jackknife")
     return np.stack(list(parts), axis=1)
 
 

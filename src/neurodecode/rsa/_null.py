@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from neurodecode._chunks import run_chunks, spans, timed_spans
-from neurodecode._device import batch_size, torch_on
-from neurodecode._jit import kernel
-from neurodecode._typing import Array
+from neurodecode._engine.chunks import spans, timed_spans
+from neurodecode._engine.device import batch_size, torch_on
+from neurodecode._engine.jit import kernel
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 from neurodecode.rsa._margins import (
     TIE,
     BrainRows,
@@ -43,23 +44,21 @@ def null_counts(
     models: ModelRows,
     combinations: Array,
     permutations: Permutations,
-    device: str | None = None,
-    **runner: Any,
+    run: Run,
 ) -> Array:
     """Return 2 x combinations x permutations: the pairs that are correct, and those that tie.
 
     `combinations` has a row of booleans for each set of models to be fused.
     """
-    n = len(brain.raw)
+    n, device = len(brain.raw), run.device
     if device is None:
         brain, models = brain.astype(np.float32), models.astype(np.float32)
         cost = seconds_per_permutation(n) * len(models.raw)
         chunks = timed_spans(permutations.count, cost, _lanes(n))
     else:
         chunks = spans(permutations.count, max(1, 2**27 // n**2))
-        runner["n_jobs"] = 1
     shared = brain, models, combinations, permutations, device
-    counts = run_chunks(_null_chunk, chunks, *shared, description="Permutations", **runner)
+    counts = run.resumable(_null_chunk, chunks, *shared, title="Permutations")
     return np.concatenate(list(counts), axis=-1)
 
 

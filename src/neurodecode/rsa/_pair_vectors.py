@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from neurodecode._jit import kernel, summing_kernel
-from neurodecode._responses import ROUNDING
-from neurodecode._typing import Array
+from neurodecode._core.responses import ROUNDING
+from neurodecode._engine.jit import kernel, summing_kernel
+from neurodecode._engine.typing import Array
 
 
 def pair_vectors(matrices: Array) -> Array:

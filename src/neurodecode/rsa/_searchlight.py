@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from neurodecode._checks import check_choice
-from neurodecode._chunks import run_chunks, serial_blas, spans, timed_spans
-from neurodecode._device import check_device, torch_on
-from neurodecode._jit import summing_kernel
-from neurodecode._trials import Trials
-from neurodecode._typing import Array, RandomState
-from neurodecode.preprocessing._neighbourhoods import (
+from neurodecode._core.checks import check_choice
+from neurodecode._core.trials import Trials
+from neurodecode._engine.chunks import spans, timed_spans
+from neurodecode._engine.device import check_device, torch_on
+from neurodecode._engine.jit import summing_kernel
+from neurodecode._engine.run import Run, serial_blas
+from neurodecode._engine.typing import Array, RandomState
+from neurodecode._maps.neighbourhoods import (
     Neighbourhoods,
     choose_neighbourhoods,
     space_of,
 )
-from neurodecode.preprocessing._score_map import Group, ScoreMap, as_group
+from neurodecode._maps.score_map import Group, ScoreMap, as_group
 from neurodecode.rsa._compare import prepared
 from neurodecode.rsa._inputs import (
     Model,
@@ -166,17 +167,17 @@ def _map(
     strata = category_strata(word_categories(categories, sources[0], words))
     permutations = Permutations.create(n_permutations, random_state, len(words), strata)
     with serial_blas:
-        matrices = [model.matrix(words, n_jobs=n_jobs)[0] for model in models]
+        matrices = [model.matrix(words, Run(n_jobs))[0] for model in models]
     brains = [
         LocalBrain.create(s, words, h, metric, n_jobs) for s, h in zip(sources, hoods, strict=True)
     ]
 
-    runner = {"n_jobs": n_jobs, "memory": memory, "description": "Searchlight"}
+    run = Run(n_jobs, memory, device)
     if statistic == "pairwise":
-        scores, maxima = _pairwise(brains, ModelRows.create(matrices), permutations, device, runner)
+        scores, maxima = _pairwise(brains, ModelRows.create(matrices), permutations, device, run)
     else:
         vector = prepared(pair_vectors(matrices[0]), statistic, models[0].name)
-        scores, maxima = _correlations(brains, vector, statistic, permutations, device, runner)
+        scores, maxima = _correlations(brains, vector, statistic, permutations, device, run)
     if np.isnan(scores.sum(axis=0)).all():
         raise ValueError("No neighbourhood has enough features that vary. Use a larger radius.")
     space = space_of(hoods[0])
@@ -208,18 +209,17 @@ def _pairwise(
     models: ModelRows,
     permutations: Permutations,
     device: str | None,
-    runner: dict[str, Any],
+    run: Run,
 ) -> tuple[Array, Array]:
     """Return participants x places accuracies, and the mean map's maximum in each permutation."""
     n, n_places = brains[0].n_words, len(brains[0].starts) - 1
     chunks = timed_spans(n_places, 4 * _seconds_per_place(brains))
-    scores = np.hstack(list(run_chunks(_accuracies, chunks, brains, models, **runner)))
+    scores = np.hstack(list(run.resumable(_accuracies, chunks, brains, models)))
     points = np.zeros(permutations.count, dtype=np.int64)
     if permutations.count:
         size = min(2**21 // (len(brains) * n * n), n_places // 64)
         shared = brains, models, permutations, device
-        runner = runner | ({"n_jobs": 1} if device else {})
-        for part in run_chunks(_most_points, spans(n_places, size), *shared, **runner):
+        for part in run.resumable(_most_points, spans(n_places, size), *shared):
             np.maximum(points, part, out=points)
     return scores, points / (len(brains) * n * (n - 1))
 
@@ -259,7 +259,7 @@ def _most_points(
         size = 64 * max(1, int(0.2 / 64 / seconds_per_permutation(n) / len(rows)))
     shared = rows, models, permutations, device
     counts = np.concatenate(
-        list(run_chunks(_points, spans(permutations.count, size), *shared)), axis=1
+        list(Run().map(_points, spans(permutations.count, size), *shared)), axis=1
     )
     return counts.reshape(len(matrices), len(brains), -1).sum(axis=1).max(axis=0)
 
@@ -278,7 +278,7 @@ def _correlations(
     method: str,
     permutations: Permutations,
     device: str | None,
-    runner: dict[str, Any],
+    run: Run,
 ) -> tuple[Array, Array]:
     """Return participants x places correlations, and the mean map's maximum in each permutation."""
     n_places, maxima = len(brains[0].starts) - 1, []
@@ -291,7 +291,7 @@ def _correlations(
         )
         chunks = spans(n_places, min(size, -(-n_places // 4)))
         shared = brains, model, method, shuffled, shuffled.astype(np.float32), device
-        scores, peaks = zip(*run_chunks(_correlate, chunks, *shared, **runner), strict=True)
+        scores, peaks = zip(*run.resumable(_correlate, chunks, *shared), strict=True)
         maxima.append(np.max(peaks, axis=0))
     return np.hstack(scores), np.concatenate(maxima)
 

@@ -1,13 +1,12 @@
 """Each pair's rows of the brain's similarity matrix, under that pair's own selection of voxels."""
 
-from typing import Any
-
 import numpy as np
 
-from neurodecode._checks import check_choice, check_count, check_memory
-from neurodecode._chunks import run_chunks
-from neurodecode._similarity import check_word_count
-from neurodecode._typing import Array
+from neurodecode._core.checks import check_choice, check_count
+from neurodecode._core.similarity import check_word_count
+from neurodecode._engine.memory import check_memory
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 from neurodecode.preprocessing._pair_selection import PairSelection, check_voxel_count
 from neurodecode.preprocessing._stability import RunDesign, stabilities, top_k
 from neurodecode.rsa._inputs import Source
@@ -23,7 +22,7 @@ MAX_WORDS_WITH_SELECTION = 1_000
 
 
 def brain_rows(
-    brain: Source, words: Array, metric: str, n_voxels: int | None, selection: str, **runner: Any
+    brain: Source, words: Array, metric: str, n_voxels: int | None, selection: str, run: Run
 ) -> tuple[Array, int]:
     """Return a brain's similarity vectors, and the number of flat or NaN voxels left out.
 
@@ -32,14 +31,14 @@ def brain_rows(
     """
     check_choice(selection, "selection", ("pair", "all"))
     if n_voxels is None:
-        values, n_unusable = brain.matrix(words, metric, **runner)
+        values, n_unusable = brain.matrix(words, run, metric)
         return values[:, None], n_unusable
     k = check_count(n_voxels, "n_voxels", minimum=2)
     check_choice(metric, "With n_voxels, metric", METRICS)
     responses, codes, runs = brain.trials_of(words, "n_voxels")
     design = RunDesign.create(codes, runs)
     if selection == "all":
-        scores = stabilities(responses, design, **runner)
+        scores = stabilities(responses, design, run)
         usable = np.flatnonzero(~np.isnan(scores))
         check_voxel_count(k, len(usable), len(scores))
         patterns = brain.patterns(words, metric, usable[top_k(scores[usable], k)])[0]
@@ -48,7 +47,7 @@ def brain_rows(
     job = "selecting voxels for each pair"
     check_word_count(len(words), MAX_WORDS_WITH_SELECTION, job)
     check_memory(20 * len(words) ** 3, f"With {len(words)} words, {job}", "Use selection='all'.")
-    chosen = PairSelection.create(responses, design, k, **runner)
+    chosen = PairSelection.create(responses, design, k, run)
     patterns = selected_patterns(brain, words, chosen, metric)
     if metric == "correlation":  # a median, as a pair may not select the outlier in a mean
         patterns = (
@@ -56,7 +55,7 @@ def brain_rows(
         )
     else:
         patterns = shift(patterns, metric)
-    return _all_rows(chosen, patterns, metric, **runner), chosen.n_unusable
+    return _all_rows(chosen, patterns, metric, run), chosen.n_unusable
 
 
 def selected_patterns(brain: Source, words: Array, chosen: PairSelection, metric: str) -> Array:
@@ -65,13 +64,13 @@ def selected_patterns(brain: Source, words: Array, chosen: PairSelection, metric
     return chosen.patterns
 
 
-def _all_rows(chosen: PairSelection, patterns: Array, metric: str, **runner: Any) -> Array:
+def _all_rows(chosen: PairSelection, patterns: Array, metric: str, run: Run) -> Array:
     n_words = len(patterns)
     fixed, contested = np.split(patterns, [chosen.n_always], axis=1)
     shared = chosen, fixed @ fixed.T, fixed.sum(axis=1), np.ascontiguousarray(contested.T), metric
     chunks = chosen.pair_blocks()
     rows = np.zeros((n_words, n_words, n_words))
-    results = run_chunks(_rows_of_pairs, chunks, *shared, description="Similarity", **runner)
+    results = run.map(_rows_of_pairs, chunks, *shared, title="Similarity")
     for (i, j), both in zip(chunks, results, strict=True):
         rows[i, j], rows[j, i] = both
     return rows

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from neurodecode._similarity import Similarity
-from neurodecode._trials import Trials
+from neurodecode._core.similarity import Similarity
+from neurodecode._core.trials import Trials
+from neurodecode._engine.run import Run
 from neurodecode.rsa._inputs import Brain, Source, words_of
 from neurodecode.rsa._metrics import GroupMean
 
@@ -36,7 +37,7 @@ def similarity(
     source = Source.create(data, "the data")
     if len(source.words) < 2:
         raise ValueError("A similarity needs at least 2 words.")
-    values, _ = source.matrix(source.words, metric, n_jobs=n_jobs)
+    values, _ = source.matrix(source.words, Run(n_jobs), metric)
     return Similarity._trusted(values, source.words, metric)
 
 
@@ -72,5 +73,5 @@ def group_similarity(
     words = words[sources[0].positions(words).argsort()]  # the first participant's order
     group = GroupMean()
     for source in sources:
-        group.add(source.matrix(words, metric, n_jobs=n_jobs)[0], source.metric(metric))
+        group.add(source.matrix(words, Run(n_jobs), metric)[0], source.metric(metric))
     return Similarity._trusted(group.result(), words, group.metrics[0])

@@ -12,10 +12,10 @@ import pandas as pd
 from scipy import stats
 from statsmodels.stats.multitest import fdrcorrection
 
-from neurodecode._labels import quote
-from neurodecode._similarity import Similarity
-from neurodecode._typing import Array
-from neurodecode.preprocessing._space import Space
+from neurodecode._core.labels import quote
+from neurodecode._core.similarity import Similarity
+from neurodecode._engine.typing import Array
+from neurodecode._maps.space import Space
 from neurodecode.rsa._decode_pairs import PairDecoding
 from neurodecode.rsa._margins import (
     ModelRows,

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from neurodecode._checks import as_numbers, check_count
-from neurodecode._typing import Array
+from neurodecode._core.checks import as_numbers, check_count
+from neurodecode._engine.typing import Array
 
 # A spread of scores below this share of their size is rounding.
 _ROUNDING = 1e-12

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from neurodecode._checks import as_numbers, check_count
-from neurodecode._typing import Array, RandomState
+from neurodecode._core.checks import as_numbers, check_count
+from neurodecode._engine.typing import Array, RandomState
 
 MAX_PERMUTATIONS = 10_000_000
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from neurodecode.naive_bayes._result import TrialDecoding
+from neurodecode.decoding._result import TrialDecoding
 from neurodecode.viz._style import (
     BLACK,
     BLUE,

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from neurodecode._checks import as_numbers
+from neurodecode._core.checks import as_numbers
 from neurodecode.viz._style import COLOURS, DASHES, draw_matrix, legend, name_ticks, panel, short
 
 

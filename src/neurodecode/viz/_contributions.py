@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import uniform_filter1d
 
-from neurodecode._labels import as_labels, match, quote
-from neurodecode._typing import Array
-from neurodecode.naive_bayes._result import TrialDecoding
+from neurodecode._core.labels import as_labels, match, quote
+from neurodecode._engine.typing import Array
+from neurodecode.decoding._result import TrialDecoding
 from neurodecode.viz._style import (
     PLAIN,
     SCALE,

@@ -11,10 +11,10 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from scipy import ndimage, stats
 
-from neurodecode._trials import Trials
-from neurodecode._typing import Array
-from neurodecode.preprocessing._score_map import ScoreMap
-from neurodecode.preprocessing._space import Space
+from neurodecode._core.trials import Trials
+from neurodecode._engine.typing import Array
+from neurodecode._maps.score_map import ScoreMap
+from neurodecode._maps.space import Space
 from neurodecode.preprocessing._stability import stability
 from neurodecode.rsa._study import ALPHA
 from neurodecode.viz._style import (

@@ -5,8 +5,8 @@ import platform
 
 import sklearn
 
-from neurodecode._labels import quote
-from neurodecode.naive_bayes._result import TrialDecoding
+from neurodecode._core.labels import quote
+from neurodecode.decoding._result import TrialDecoding
 from neurodecode.rsa._study import Study
 
 _LIBRARIES = ("neurodecode", "numpy", "scipy", "numba", "scikit-learn", "pandas", "matplotlib")

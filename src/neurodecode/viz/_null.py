@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from neurodecode._typing import Array
-from neurodecode.naive_bayes._result import TrialDecoding
-from neurodecode.preprocessing._score_map import ScoreMap
+from neurodecode._engine.typing import Array
+from neurodecode._maps.score_map import ScoreMap
+from neurodecode.decoding._result import TrialDecoding
 from neurodecode.rsa._compare import Comparison
 from neurodecode.rsa._decode_pairs import PairDecoding
 from neurodecode.stats._permutations import permutation_pvalue

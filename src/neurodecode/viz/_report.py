@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from neurodecode._typing import PathLike
-from neurodecode.naive_bayes._result import TrialDecoding
+from neurodecode._engine.typing import PathLike
+from neurodecode.decoding._result import TrialDecoding
 from neurodecode.rsa._study import ALL, GROUP, Study
 from neurodecode.viz._classification import plot_confusion
 from neurodecode.viz._contributions import (

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from neurodecode._typing import Array
+from neurodecode._engine.typing import Array
 
 Panels: TypeAlias = Axes | Sequence[Axes] | Array
 

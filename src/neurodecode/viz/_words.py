@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from neurodecode._labels import factorize
-from neurodecode._similarity import Similarity
+from neurodecode._core.labels import factorize
+from neurodecode._core.similarity import Similarity
 from neurodecode.rsa._decode_pairs import PairDecoding
 from neurodecode.rsa._inputs import Brain, Source, word_categories
 from neurodecode.rsa._similarities import similarity

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from neurodecode._jit import kernel
-from neurodecode._typing import Array
+from neurodecode._engine.jit import kernel
+from neurodecode._engine.typing import Array
 
 
 def group_means(block: Array, groups: Array, n_groups: int) -> Array:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._labels import quote
-from neurodecode._typing import Array
+from neurodecode._core.labels import quote
+from neurodecode._engine.typing import Array
 from neurodecode.stats._permutations import permutation_pvalue
 
 

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from neurodecode._optional import require
-from neurodecode._typing import Array
+from neurodecode._engine.optional import require
+from neurodecode._engine.typing import Array
+
+_HOST_BYTES, _MOST_DEVICE_BYTES = 2**27, 2**33  # of one batch
 
 
 def check_device(device: Any) -> str | None:
@@ -33,7 +35,7 @@ def torch_on(device: str) -> tuple[Any, Callable[[Array], Any]]:
 def batch_size(device: str, bytes_each: float) -> int:
     """Return how many items of a given working size to send to a device at once."""
     torch, _ = torch_on(device)
-    budget = 2**27
+    budget = _HOST_BYTES
     if torch.device(device).type == "cuda":
-        budget = min(torch.cuda.mem_get_info(device)[0] // 2, 2**33)
+        budget = min(torch.cuda.mem_get_info(device)[0] // 2, _MOST_DEVICE_BYTES)
     return max(1, int(budget // bytes_each))

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn import model_selection
 
-from neurodecode._checks import check_count
-from neurodecode._labels import as_labels, factorize, quote
-from neurodecode._trials import Trials
-from neurodecode._typing import Array, RandomState
-from neurodecode.naive_bayes._exchange import Exchange, crossed
+from neurodecode._core.checks import check_count
+from neurodecode._core.labels import as_labels, factorize, quote
+from neurodecode._core.trials import Trials
+from neurodecode._engine.typing import Array, RandomState
+from neurodecode.stats._exchange import Exchange, crossed
 from neurodecode.stats._permutations import draw_seed
 
 # Splitters that ignore the labels, so that their folds serve every permutation.

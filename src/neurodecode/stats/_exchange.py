@@ -9,9 +9,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import gammaln
 
-from neurodecode._checks import warn
-from neurodecode._labels import factorize, spelling
-from neurodecode._typing import Array, RandomState
+from neurodecode._core.checks import warn
+from neurodecode._core.labels import factorize, spelling
+from neurodecode._engine.typing import Array, RandomState
 from neurodecode.stats._permutations import Permutations
 
 

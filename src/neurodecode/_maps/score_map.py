@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import check_count
-from neurodecode._trials import Trials
-from neurodecode._typing import Array, RandomState
-from neurodecode.preprocessing._neighbourhoods import check_same_mask
-from neurodecode.preprocessing._space import Space
+from neurodecode._core.checks import check_count
+from neurodecode._core.trials import Trials
+from neurodecode._engine.typing import Array, RandomState
+from neurodecode._maps.neighbourhoods import check_same_mask
+from neurodecode._maps.space import Space
 from neurodecode.stats._permutations import draw_seed, max_statistic_correction
 
 Group = Trials | Sequence[Trials] | Mapping[str, Trials]

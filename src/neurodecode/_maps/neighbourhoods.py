@@ -13,13 +13,13 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from neurodecode._checks import same_affine
-from neurodecode._chunks import spans
-from neurodecode._jit import kernel
-from neurodecode._labels import quote
-from neurodecode._trials import Trials, load_mask
-from neurodecode._typing import Array
-from neurodecode.preprocessing._space import Space, edge_lengths
+from neurodecode._core.checks import same_affine
+from neurodecode._core.labels import quote
+from neurodecode._core.trials import Trials, load_mask
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.jit import kernel
+from neurodecode._engine.typing import Array
+from neurodecode._maps.space import Space, edge_lengths
 
 MAX_MEMBERS = 1_000_000_000
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from neurodecode._typing import Array
+from neurodecode._engine.typing import Array
 
 
 def check_count(value: Any, name: str, minimum: int = 1, maximum: int | None = None) -> int:
@@ -47,18 +47,6 @@ def as_numbers(values: Any, name: str) -> Array:
         raise TypeError(f"{name} must hold real numbers: {error}") from None
 
 
-def check_memory(n_bytes: float, what: str, remedy: str) -> None:
-    """Refuse a request that is larger than this machine's memory."""
-    if not hasattr(os, "sysconf"):  # Windows does not overcommit: the allocation itself fails
-        return
-    limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if n_bytes > limit:
-        raise MemoryError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB, and the limit is this machine's "
-            f"{limit / 1e9:,.1f} GB. {remedy}"
-        )
-
-
 def same_affine(one: Any, other: Any) -> bool:
     """Tell whether two images' affines agree to within what a float32 header can hold."""
     return np.allclose(one.affine, other.affine, rtol=0, atol=1e-3)
@@ -66,7 +54,7 @@ def same_affine(one: Any, other: Any) -> bool:
 
 def warn(message: str) -> None:
     """Issue a warning that points at the first caller outside the package."""
-    package, level = str(Path(__file__).parent) + os.sep, 1
+    package, level = str(Path(__file__).parents[1]) + os.sep, 1
     frame: FrameType | None = inspect.currentframe()
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._typing import Array
+from neurodecode._engine.typing import Array
 
 
 def spelling(label: Any) -> str:

@@ -1,6 +1,6 @@
 """The options under which every numba kernel is compiled.
 
-Kernels are serial and release the GIL, and `run_chunks` supplies the threads: numba's own
+Kernels are serial and release the GIL, and `Run` supplies the threads: numba's own
 ``prange`` does not survive a fork or an outer thread pool. Full ``fastmath`` is never used,
 because it assumes away the NaN with which kernels mark a value as undecided.
 """
@@ -11,16 +11,24 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import register_jitable
 
+from neurodecode._engine.source import imports_digest
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _compile(function: F, fastmath: set[str]) -> F:
     # Loops with a division vectorise only under NumPy's error model.
     options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    # numba notices changes only in a kernel's own file. It names the cache after the function, so
+    # for that moment the name also stands for every file that the kernel could draw on.
+    name = function.__qualname__
+    function.__qualname__ = f"{name}-{imports_digest(function.__module__)}"
     try:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no writable folder for the cache
         return cast(F, numba.njit(**options)(function))
+    finally:
+        function.__qualname__ = name
 
 
 def kernel(function: F) -> F:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from neurodecode._chunks import spans
-from neurodecode._labels import quote
-from neurodecode._trials import Trials
-from neurodecode._typing import Array
+from neurodecode._core.labels import quote
+from neurodecode._core.trials import Trials
+from neurodecode._engine.chunks import spans
+from neurodecode._engine.typing import Array
 
 # A spread below this share of the values themselves is rounding, and counts as none.
 ROUNDING = 1e-13

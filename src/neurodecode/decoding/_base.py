@@ -10,9 +10,9 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from neurodecode._responses import Responses
-from neurodecode._typing import Array
-from neurodecode.naive_bayes._kernels import winners
+from neurodecode._core.responses import Responses
+from neurodecode._engine.typing import Array
+from neurodecode.decoding._winners import winners
 
 # Values are checked as they are read, which saves a pass over the data.
 _UNCHECKED = {"allow_nd": True, "ensure_all_finite": False}

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import as_numbers
-from neurodecode._labels import as_labels, check_distinct, match, quote
-from neurodecode._typing import Array
+from neurodecode._core.checks import as_numbers
+from neurodecode._core.labels import as_labels, check_distinct, match, quote
+from neurodecode._engine.typing import Array
 
 MAX_WORDS = 10_000
 

@@ -21,60 +21,78 @@ from joblib.parallel import ThreadingBackend, get_active_backend
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from neurodecode._engine.device import check_device
+from neurodecode._engine.source import package_digest
+
 T = TypeVar("T")
 
 _PROGRESS_DELAY = 2.0  # seconds of work before a progress bar appears
 _ATTEMPTS = 5
+_LOOKS_LARGE = 1_000_000  # bytes; only such an argument does joblib have Dask send apart, and once
 
 
-def spans(length: int, size: int) -> list[slice]:
-    """Cut ``range(length)`` into the fewest even slices of at most `size`."""
-    count = -(-length // max(1, size))
-    return [slice(k * length // count, (k + 1) * length // count) for k in range(count)]
+@dataclass(frozen=True)
+class Run:
+    """Where and how an analysis runs. ``Run()`` inside a chunk shares that chunk's cores.
 
-
-def timed_spans(length: int, seconds_each: float, multiple: int = 1) -> list[slice]:
-    """Cut work into slices that repay their dispatch, yet stop soon and can fill many cores.
-
-    `seconds_each` is a rough cost of one item. Slices start at multiples of `multiple`.
-    """
-    seconds = min(max(length * seconds_each / 64, 0.002), 0.2)
-    size = max(1, round(seconds / seconds_each / multiple)) * multiple
-    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
-
-
-def run_chunks(
-    function: Callable[..., T],
-    chunks: Sequence[Any],
-    *shared: Any,
-    n_jobs: int | None = None,
-    memory: Any = None,
-    description: str = "",
-) -> Iterator[T]:
-    """Yield ``function(chunk, *shared)`` for each chunk, in order.
-
-    A chunk may run in another process, so it returns its result and changes no argument. BLAS has
-    one thread in it. Ctrl-C waits for the chunks under way, so a chunk either takes well under a
-    second or runs chunks of its own, which share its cores and stop with it.
-
-    Parameters
+    Attributes
     ----------
-    function : callable
-        A module-level function.
-    chunks : sequence
-        Descriptions of the work, such as slices.
-    *shared
-        The arguments of every chunk. They travel to each remote worker once.
     n_jobs : int, optional
         Workers, as in joblib. The default is every core that this process is allowed.
     memory : path or joblib.Memory, optional
-        Where finished chunks are kept, to be reused by an identical call.
-    description : str
-        The title of the progress bar.
+        Where `resumable` keeps finished chunks, to be reused by an identical call.
+    device : str, optional
+        The torch device of the work that has a path for one.
     """
-    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
-        raise ValueError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}.")
-    job = _Job.create(function, shared, memory)
+
+    n_jobs: int | None = None
+    memory: Any = None
+    device: str | None = None
+
+    def __post_init__(self) -> None:
+        n_jobs = self.n_jobs
+        if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+            raise ValueError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}.")
+        if not isinstance(self.memory, str | os.PathLike | joblib.Memory | None):
+            raise TypeError(f"memory must be a folder or a joblib.Memory, got {self.memory!r}.")
+        object.__setattr__(self, "device", check_device(self.device))
+
+    def map(
+        self, function: Callable[..., T], chunks: Sequence[Any], *shared: Any, title: str = ""
+    ) -> Iterator[T]:
+        """Yield ``function(chunk, *shared)`` for each chunk, in order.
+
+        A chunk may run in another process, so it returns its result and changes no argument. BLAS
+        has one thread in it. Ctrl-C waits for the chunks under way, so a chunk either takes well
+        under a second or runs chunks of its own, which stop with it.
+
+        Parameters
+        ----------
+        function : callable
+            A module-level function.
+        chunks : sequence
+            Descriptions of the work, such as slices.
+        *shared
+            The arguments of every chunk. They travel to each remote worker once.
+        title : str
+            That of the progress bar.
+        """
+        return _results(_Job(function, shared), chunks, self.n_jobs, title)
+
+    def resumable(
+        self, function: Callable[..., T], chunks: Sequence[Any], *shared: Any, title: str = ""
+    ) -> Iterator[T]:
+        """`map` an analysis' main work: kept in `memory`, and a chunk at a time on a device."""
+        job = _Job(function, shared)
+        if (memory := self.memory) is not None:
+            if not isinstance(memory, joblib.Memory):
+                memory = joblib.Memory(os.fspath(memory), verbose=0)
+            job.store = memory.cache(_compute, ignore=["job"])
+            job.digest = joblib.hash((package_digest(), function, shared), coerce_mmap=True)
+        return _results(job, chunks, 1 if self.device else self.n_jobs, title)
+
+
+def _results(job: "_Job[T]", chunks: Sequence[Any], n_jobs: int | None, title: str) -> Iterator[T]:
     if _context.stops:  # inside a chunk
         yield from _on_threads(job, chunks, _context.n_jobs or 1)
     elif len(chunks) == 1:
@@ -82,7 +100,7 @@ def run_chunks(
     else:
         with (
             contextlib.closing(_dispatch(job, chunks, n_jobs or _context.n_jobs)) as results,
-            _Bar(desc=description, total=len(chunks), delay=_PROGRESS_DELAY, leave=False) as bar,
+            _Bar(desc=title, total=len(chunks), delay=_PROGRESS_DELAY, leave=False) as bar,
         ):
             for result in results:
                 bar.update()
@@ -157,20 +175,7 @@ class _Job(Generic[T]):
     digest: str = ""
 
     def __sizeof__(self) -> int:
-        return 2**20  # joblib has Dask send an argument apart, and once, only if it looks large
-
-    @classmethod
-    def create(cls, function: Callable[..., T], shared: tuple[Any, ...], memory: Any) -> "_Job[T]":
-        if memory is None:
-            return cls(function, shared)
-        from neurodecode import __version__
-
-        if isinstance(memory, str | os.PathLike):
-            memory = joblib.Memory(os.fspath(memory), verbose=0)
-        if not isinstance(memory, joblib.Memory):
-            raise TypeError(f"memory must be a folder or a joblib.Memory, got {memory!r}.")
-        digest = joblib.hash((__version__, function, shared), coerce_mmap=True)
-        return cls(function, shared, memory.cache(_compute, ignore=["job"]), digest)
+        return _LOOKS_LARGE
 
 
 def _compute(job: _Job[T], digest: str, chunk: Any) -> T:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurodecode._checks import as_numbers
-from neurodecode._labels import as_labels, factorize
-from neurodecode._typing import Array
+from neurodecode._core.checks import as_numbers
+from neurodecode._core.labels import as_labels, factorize
+from neurodecode._engine.typing import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

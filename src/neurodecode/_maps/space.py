@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from neurodecode._typing import Array
+from neurodecode._engine.typing import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from neurodecode._typing import Array
+from neurodecode._engine.typing import Array
 
 WIDTH = 16
 

@@ -1,0 +1,1 @@
+"""Labelled data, their checks, and what all results share."""

@@ -1,0 +1,1 @@
+"""How work runs: chunks, workers, kernels and devices. It knows nothing of brains."""

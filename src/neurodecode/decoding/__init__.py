@@ -1,0 +1,1 @@
+"""Cross-validated decoding with any scikit-learn classifier."""
