@@ -9,9 +9,9 @@ from sklearn.pipeline import make_pipeline
 
 import neurodecode as nd
 from neurodecode._core.responses import Responses
+from neurodecode._engine.run import Run
 from neurodecode.decoding._folds import Design
 from neurodecode.naive_bayes import ContributionSelector, PooledGaussianNB, decode_trials
-from neurodecode.naive_bayes._pooled import rule_of
 from neurodecode.naive_bayes._sweep import sweep
 from neurodecode.stats._exchange import shared_permutations
 
@@ -58,8 +58,8 @@ def test_every_score_equals_the_definition(rng, cv, k, n_classes, awkward, devic
         )
     weights = rng.random(1100)
     plan = Design.create(trials, cv=cv, average=k).plan
-    rule = rule_of(PooledGaussianNB(feature_weights=weights), n_classes, (1100,))
-    scores = sweep(Responses(X, y), [plan], rule, device=device).scores[0]
+    rule = PooledGaussianNB(feature_weights=weights)._rule_for(n_classes, (1100,))
+    scores = sweep(Responses(X, y), [plan], rule, Run(device=device)).scores[0]
     for found, block, fold in zip(scores, plan.blocks, plan.item_folds, strict=True):
         train, item = plan.training(fold), X[block].mean(axis=0, keepdims=True)
         literal = naive.log_scores(
@@ -96,7 +96,7 @@ def test_a_permutation_redoes_the_whole_cross_validation(rng, k, cv, device):
     )
     exchange = Design.create(trials).exchange
     orders = shared_permutations([exchange], 6, 4)[0].draw(slice(0, 6))
-    for found, y in zip(result.null_distribution, map(exchange.relabelled, orders), strict=True):
+    for found, y in zip(result.null_distribution, orders, strict=True):
         assert sorted(np.bincount(y)) == [7, 9, 14]
         splits = cv and cv.split(y, y)
         assert found == pytest.approx(

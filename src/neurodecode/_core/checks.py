@@ -32,6 +32,12 @@ def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
+def check_any_feature(n_usable: Any, owner: str = "the data") -> None:
+    """Refuse data of which nothing can be used."""
+    if not n_usable:
+        raise ValueError(f"Every feature of {owner} is flat or NaN throughout.")
+
+
 def as_numbers(values: Any, name: str) -> Array:
     """Return an array of real numbers, without copying one that already is."""
     if isinstance(values, np.ma.MaskedArray):

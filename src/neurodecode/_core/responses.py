@@ -7,12 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from neurodecode._core.labels import quote
+from neurodecode._core.standardizing import ROUNDING
 from neurodecode._core.trials import Trials
-from neurodecode._engine.chunks import spans
+from neurodecode._engine.chunks import IN_CACHE, spans
 from neurodecode._engine.typing import Array
-
-# A spread below this share of the values themselves is rounding, and counts as none.
-ROUNDING = 1e-13
 
 
 class Tile(NamedTuple):
@@ -58,7 +56,7 @@ class Responses:
     def n_features(self) -> int:
         return math.prod(self.data.shape[1:])
 
-    def tiles(self, min_width: int = 64, size: int = 2**17) -> list[slice]:
+    def tiles(self, min_width: int = 64, size: int = IN_CACHE) -> list[slice]:
         """Cut the features into slices whose values fit the processor's cache."""
         return spans(self.n_features, max(min_width, size // len(self.data)))
 
@@ -115,6 +113,10 @@ class Responses:
         if not finite.all():
             self.check_missing(self._indices(features)[~finite], block[:, ~finite])
         return finite & (low < high)
+
+    def all_usable(self) -> Array:
+        """Tell which of all features are `usable`."""
+        return np.concatenate([self.usable(self.read(tile), tile) for tile in self.tiles()])
 
     def check_missing(self, features: Array, block: Array, absent: Array | None = None) -> None:
         """Refuse non-finite values, except in the features that are `absent`.

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from neurodecode._core.checks import as_numbers
-from neurodecode._core.labels import as_labels, factorize
+from neurodecode._core.labels import as_labels, factorize, quote
 from neurodecode._engine.typing import Array
 
 
@@ -100,6 +100,19 @@ class Trials:
             parts.append(f"{len(factorize(self.runs)[0])} runs")
         parts += [f"{n} {what} left out" for what, n in self.left_out.items() if n]
         return f"<Trials: {', '.join(parts)}>"
+
+
+def per_trial(trials: Trials, given: Any, name: str) -> Array:
+    """Return a value for each trial, given those or the name of a metadata column."""
+    if isinstance(given, str):
+        if trials.metadata is None or given not in trials.metadata:
+            columns = quote([] if trials.metadata is None else trials.metadata, 30)
+            raise ValueError(
+                f"{name}={given!r} names no column of the trials' metadata, which has "
+                f"{columns or 'none'}."
+            )
+        given = trials.metadata[given]
+    return as_labels(given, name, len(trials))
 
 
 def _check_metadata(metadata: Any, n_trials: int) -> pd.DataFrame:

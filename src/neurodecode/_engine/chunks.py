@@ -1,5 +1,7 @@
 """How work is cut up. Sizes depend on the problem alone, never on the machine or the workers."""
 
+import itertools
+
 # How many values a piece of work may hold or read.
 IN_CACHE = 2**17  # they stay in a core's own cache
 BATCH = 2**20  # enough to repay a call from Python
@@ -12,10 +14,14 @@ ENOUGH_CHUNKS = 64
 _BRIEFEST, _LONGEST = 0.002, 0.2  # seconds
 
 
-def spans(length: int, size: int) -> list[slice]:
-    """Cut ``range(length)`` into the fewest even slices of at most `size`."""
+def spans(whole: int | slice, size: int) -> list[slice]:
+    """Cut a slice, or ``range(whole)``, into the fewest even slices of at most `size`."""
+    start, length = (
+        (whole.start, whole.stop - whole.start) if isinstance(whole, slice) else (0, whole)
+    )
     count = -(-length // max(1, size))
-    return [slice(k * length // count, (k + 1) * length // count) for k in range(count)]
+    ends = [start + k * length // max(1, count) for k in range(count + 1)]
+    return [slice(*pair) for pair in itertools.pairwise(ends)]
 
 
 def strides(whole: slice, size: int) -> list[slice]:

@@ -15,6 +15,7 @@ from scipy.spatial.distance import cdist
 
 from neurodecode._core.checks import same_affine
 from neurodecode._core.labels import quote
+from neurodecode._core.sensors import sensor_positions
 from neurodecode._core.trials import Trials, load_mask
 from neurodecode._engine.chunks import spans
 from neurodecode._engine.jit import kernel
@@ -284,12 +285,10 @@ def _check_size(n_members: int) -> None:
 def _sensor_positions(info: Any) -> Array:
     if info is None:
         raise ValueError("A radius over sensors needs their positions: give the trials info=.")
-    positions = 1e3 * np.array([channel["loc"][:3] for channel in info["chs"]])
-    if (unknown := ~np.isfinite(positions).all(axis=1) | ~positions.any(axis=1)).any():
+    positions = 1e3 * sensor_positions(info)
+    if (unknown := np.isnan(positions[:, 0])).any():
         names = quote(np.array(info["ch_names"])[unknown])
         raise ValueError(f"info has no position for {names}. Add them with info.set_montage.")
-    if (size := np.median(np.linalg.norm(positions, axis=1))) > 300:  # no head is: not in metres
-        positions /= 10 ** np.ceil(np.log10(size / 300))
     types = np.array(info.get_channel_types())
     on_device = np.isin(types, ["mag", "grad"])
     if info["dev_head_t"] is not None and not on_device.all():  # EEG lies in the head's frame

@@ -1,24 +1,23 @@
 """The result of a searchlight or of decoding over time, and the participants that go into it."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from neurodecode._core.checks import check_count
-from neurodecode._core.trials import Trials
+from neurodecode._core.group import Participant
+from neurodecode._core.result import Result, left_out
 from neurodecode._engine.typing import Array, RandomState
+from neurodecode._maps.driver import Scores
 from neurodecode._maps.neighbourhoods import check_same_mask
 from neurodecode._maps.space import Space
-from neurodecode.stats._permutations import draw_seed, max_statistic_correction
-
-Group = Trials | Sequence[Trials] | Mapping[str, Trials]
+from neurodecode.stats._permutations import max_statistic_correction, short_seed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ScoreMap:
+class ScoreMap(Result):
     """A score for each voxel, vertex, region, sensor or time.
 
     Attributes
@@ -40,6 +39,14 @@ class ScoreMap:
     null_distribution: Array | None
     n_features_left_out: int
     _space: Space
+
+    @classmethod
+    def create(cls, scores: Scores, space: Space, statistic: str, chance: float) -> Self:
+        """Lay the driver's scores out."""
+        if np.isnan(scores.observed.sum(axis=0)).all():
+            raise ValueError("No place has enough features that vary. Use a larger radius.")
+        maps = scores.observed.reshape(-1, *space.shape)
+        return cls(maps, statistic, chance, scores.null, scores.n_flat, space)
 
     @property
     def scores(self) -> Array:
@@ -138,23 +145,21 @@ class ScoreMap:
                 stat_fun=_t_values,
                 adjacency=self._space.adjacency(),
                 n_jobs=n_jobs,
-                seed=draw_seed(random_state) % 2**32,
+                seed=short_seed(random_state),
             )
         pvalues = np.where(missing, np.nan, 1.0)
         for cluster, pvalue in zip(clusters, found, strict=True):
             pvalues[cluster] *= pvalue
         return pvalues.reshape(self._space.shape)
 
-    def __repr__(self) -> str:
+    def _headlines(self) -> list[str]:
         places = " x ".join(f"{len(labels)} by {axis}" for axis, labels in self.axes.items())
         parts = [f"{self.statistic}, {places}", f"best {np.nanmax(self.scores):.3f}"]
         if len(self.participant_scores) > 1:
             parts.append(f"{len(self.participant_scores)} participants")
         if (pvalues := self.pvalues) is not None:
             parts.append(f"{np.count_nonzero(pvalues <= 0.05)} with family-wise p <= 0.05")
-        if self.n_features_left_out:
-            parts.append(f"{self.n_features_left_out} features left out")
-        return f"<ScoreMap: {', '.join(parts)}>"
+        return parts + left_out(features=self.n_features_left_out)
 
 
 def _fill(values: Any, fill: float | None) -> float:
@@ -168,22 +173,10 @@ def _t_values(effects: Array) -> Array:
     return np.divide(mean, error, out=np.zeros_like(mean), where=error > 1e-12)
 
 
-def as_group(trials: Any, same_features: bool) -> dict[str, Trials]:
-    """Name one participant's trials, or several that share their times and, if asked, features."""
-    if isinstance(trials, Trials):
-        return {"the brain": trials}
-    named = (
-        trials.items()
-        if isinstance(trials, Mapping)
-        else enumerate(trials, 1)
-        if isinstance(trials, Sequence)
-        else ()
-    )
-    group = {f"participant {name}": member for name, member in named}
-    if not group or not all(isinstance(member, Trials) for member in group.values()):
-        raise TypeError("Pass nd.Trials(data, labels, ...), or a list or dict of them.")
-    (first_name, first), *others = group.items()
-    for name, other in others:
+def check_alike(group: list[Participant], same_features: bool) -> None:
+    """Refuse participants who differ in their times or, if asked, their features."""
+    (_, first_name, first), *others = group
+    for _, name, other in others:
         shapes = [x.data.shape[1 if same_features else 2 :] for x in (first, other)]
         if shapes[0] != shapes[1]:
             raise ValueError(
@@ -205,4 +198,3 @@ def as_group(trials: Any, same_features: bool) -> dict[str, Trials]:
                 raise ValueError(
                     f"The channels of {first_name} and {name} differ, or their order does."
                 )
-    return group

@@ -1,5 +1,6 @@
 """Where the scores of a map lie, and how they become the objects of nibabel, nilearn and MNE."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +35,10 @@ class Space:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(labels) for labels in self.axes.values())
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row for each place; a voxel also has its coordinates in mm."""

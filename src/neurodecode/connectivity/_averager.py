@@ -13,7 +13,7 @@ from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode.connectivity._base import SignalTransformer
 from neurodecode.connectivity._measures import Measure, make_measure
-from neurodecode.connectivity._peaks import TIE, curves
+from neurodecode.connectivity._peaks import TIED_PEAKS, curves
 from neurodecode.connectivity._signals import read, result_dtype, to_unit, warn_left_out
 from neurodecode.connectivity._tiles import measure_tiles, trial_spans
 
@@ -153,7 +153,7 @@ class SensorAverager(OneToOneFeatureMixin, SignalTransformer):
 
 def _first_best(scores: Array) -> Array:
     """Return the first column that ties with each row's largest score."""
-    return np.argmax(scores >= scores.max(axis=1, keepdims=True) - TIE, axis=1)
+    return np.argmax(scores >= scores.max(axis=1, keepdims=True) - TIED_PEAKS, axis=1)
 
 
 def _mean_connectivity(data: Array, measure: Measure, live: Array, n_jobs: int | None) -> Array:

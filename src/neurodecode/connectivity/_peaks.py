@@ -31,7 +31,7 @@ from neurodecode.connectivity._fourier import (
     transform_length,
 )
 
-TIE = 1e-12  # correlations this close are equal
+TIED_PEAKS = 1e-12  # correlations this close are equal
 _DEVICE_MARGIN = 1e-9  # far beyond both a tie and the error of a float64 transform
 
 
@@ -53,7 +53,7 @@ def peaks_on_cpu(a: Array, b: Array, max_lag: int) -> tuple[Array, Array]:
         a is b,
         max_lag,
         roots(m),
-        np.float32(m * (2 * error_bound(m) + TIE)),
+        np.float32(m * (2 * error_bound(m) + TIED_PEAKS)),
         np.empty((a.shape[1], m), np.complex64),
         padded(a.shape[1:]),
         np.zeros((WIDTH, whole_lanes(a.shape[2]) + 2 * max_lag)),
@@ -109,7 +109,7 @@ def _settle(x: Array, y: Array, candidates: Array, max_lag: int) -> tuple[float,
     peak, lag = top, max_lag + 1
     for shift in candidates:
         value = _correlate(x, 0, y, shift, len(x))
-        if value >= top - TIE and abs(shift - max_lag) <= abs(lag):
+        if value >= top - TIED_PEAKS and abs(shift - max_lag) <= abs(lag):
             peak, lag = value, shift - max_lag
     return peak, lag
 
@@ -177,7 +177,8 @@ def _search(
     """Fill `peak` and `lag`; the arrays from `factors` to `buffers` are scratch space.
 
     ``sum_t x[t] y[t + lag]`` is coefficient ``n_times - 1 + lag`` of y convolved with x reversed.
-    If the screen errs by at most e, every lag that wins or ties screens within 2e + TIE of the top.
+    If the screen errs by at most e, every lag that wins or ties screens within 2e + TIED_PEAKS of the
+    top.
     """
     n_trials, n_rows, n_times = a.shape
     m, n_lags, first = len(w), 2 * max_lag + 1, n_times - 1 - max_lag

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from neurodecode._core.checks import as_numbers, warn
+from neurodecode._core.standardizing import standardize_rows
 from neurodecode._core.trials import Trials
 from neurodecode._engine.jit import summing_kernel
 from neurodecode._engine.typing import Array
@@ -61,32 +62,9 @@ def _variation(block: Array) -> Array:
     return variation
 
 
-@summing_kernel
 def to_unit(block: Array) -> Array:
-    """Centre each signal and scale it to unit norm, in place; flat and NaN ones become 0.
-
-    Neither a shift nor a positive factor changes the result. So the first sample is subtracted and
-    the variation divided out beforehand, which keeps offsets and extreme units from costing digits.
-    """
-    variation = _variation(block)
-    for n in range(block.shape[0]):
-        for i in range(block.shape[1]):
-            signal = block[n, i]
-            if not variation[n, i] > 0:
-                for t in range(len(signal)):
-                    signal[t] = 0.0
-                continue
-            first, scale, mean, squares = signal[0], 1 / variation[n, i], 0.0, 0.0
-            for t in range(len(signal)):
-                signal[t] -= first
-                mean += signal[t]
-            mean /= len(signal)
-            for t in range(len(signal)):
-                signal[t] = (signal[t] - mean) * scale
-                squares += signal[t] * signal[t]
-            scale = 1 / np.sqrt(squares)
-            for t in range(len(signal)):
-                signal[t] *= scale
+    """Centre the signals of a block that was `read`, and scale them to unit norm, in place."""
+    standardize_rows(block.reshape(-1, block.shape[2]), True, 0.0)
     return block
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neurodecode._engine.chunks import spans, timed_spans
+from neurodecode._engine.chunks import IN_CACHE, WORKING_SET, spans, timed_size
 from neurodecode._engine.lanes import WIDTH
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
@@ -15,10 +15,10 @@ from neurodecode.connectivity._signals import EVERY, read
 
 _SHORTEST, _LONGEST = 6e5, 1e8  # nanoseconds of part of a trial: worth a thread, and quick to stop
 _SAMPLE_NANOSECONDS, _SAMPLE_BYTES = 4, 48  # of reading and preparing signals
-_BLOCK_SAMPLES, _MOST_SAMPLES = 2**18, 2**22
+_BLOCK_SAMPLES, _MOST_SAMPLES = 2 * IN_CACHE, WORKING_SET
 
 
-class Tile(NamedTuple):
+class PairBlock(NamedTuple):
     """A block of pairs on or above the diagonal, in one window of some trials."""
 
     trials: slice
@@ -34,7 +34,7 @@ def trial_spans(n_trials: int, samples_per_trial: int) -> list[slice]:
 
 def measure_tiles(
     data: Array, measure: Measure, live: Array, n_jobs: int | None, window: int | None = None
-) -> Iterator[tuple[Tile, tuple[Array, ...]]]:
+) -> Iterator[tuple[PairBlock, tuple[Array, ...]]]:
     """Yield each tile with its values and any lags, which are NaN and 0 for signals left out.
 
     Those signals are also set to False in `live`, which is trials x sensors.
@@ -48,7 +48,9 @@ def measure_tiles(
     blocks = [(rows, columns) for k, rows in enumerate(groups) for columns in groups[k + 1 :]]
     blocks += [(rows, rows) for rows in groups]  # half the work each, so they go last
     batches = spans(n_trials, batch)
-    tiles = [Tile(span, *block, times) for span in batches for times in windows for block in blocks]
+    tiles = [
+        PairBlock(span, *block, times) for span in batches for times in windows for block in blocks
+    ]
     if measure.device is not None:
         n_jobs = 1  # one batch fills the device
     for tile, results, live_rows in Run(n_jobs).map(
@@ -68,15 +70,15 @@ def _tile_size(n_matrices: int, n_sensors: int, n_times: int, measure: Measure) 
     side = min(side, max(WIDTH, _MOST_SAMPLES // n_times))
     pair_time = pairs / 2 * measure.pair_nanoseconds
     seconds = (pair_time + samples * _SAMPLE_NANOSECONDS) / 1e9
-    batch = min(batch, timed_spans(n_matrices, seconds)[0].stop)
+    batch = min(batch, timed_size(n_matrices, seconds))
     allowed = min(max(n_matrices * pair_time / 4, _SHORTEST), _LONGEST)
     n_groups = math.ceil(max(math.sqrt(pair_time / allowed), n_sensors / side))
     return max(1, int(batch)), WIDTH * math.ceil(n_sensors / n_groups / WIDTH)
 
 
 def _measure_tile(
-    tile: Tile, data: Array, measure: Measure
-) -> tuple[Tile, tuple[Array, ...], Array]:
+    tile: PairBlock, data: Array, measure: Measure
+) -> tuple[PairBlock, tuple[Array, ...], Array]:
     block, live_rows = read(data, tile.trials, tile.rows, tile.times)
     a = b = measure.prepare(block)
     live_columns = live_rows

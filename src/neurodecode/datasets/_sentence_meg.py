@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 
 from neurodecode._core.checks import check_count
 from neurodecode._core.trials import Trials
-from neurodecode._engine.chunks import spans
+from neurodecode._engine.chunks import BATCH, spans
 from neurodecode._engine.memory import check_memory
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array, RandomState
@@ -126,7 +126,7 @@ def make_sentence_meg(
     of_words = word_signal * _responses(positions, timing, n_times, rng)
 
     data = np.empty(shape, np.float32)
-    batches = spans(len(data), 2**20 // (n_sensors * n_times))
+    batches = spans(len(data), BATCH // (n_sensors * n_times))
     seeds = rng.integers(2**63, size=len(batches))
     chunks = [(seed, class_of[s], word_of[s]) for seed, s in zip(seeds, batches, strict=True)]
     fields = _patches(positions, _helmet(_N_FIELDS), _FIELD_WIDTH)

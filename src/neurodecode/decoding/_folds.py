@@ -9,11 +9,11 @@ import numpy as np
 from sklearn import model_selection
 
 from neurodecode._core.checks import check_count
-from neurodecode._core.labels import as_labels, factorize, quote
-from neurodecode._core.trials import Trials
+from neurodecode._core.labels import factorize, quote
+from neurodecode._core.trials import Trials, per_trial
 from neurodecode._engine.typing import Array, RandomState
 from neurodecode.stats._exchange import Exchange, crossed
-from neurodecode.stats._permutations import draw_seed
+from neurodecode.stats._permutations import short_seed
 
 # Splitters that ignore the labels, so that their folds serve every permutation.
 _BLIND_SPLITTERS = (
@@ -28,6 +28,16 @@ _BLIND_SPLITTERS = (
     model_selection.ShuffleSplit,
     model_selection.TimeSeriesSplit,
 )
+
+
+class Scheme(NamedTuple):
+    """The arguments that say what is decoded, and how it is cross-validated."""
+
+    label: Any = None
+    cv: Any = None
+    groups: Any = None
+    average: int = 1
+    same: Any = None
 
 
 class Splits(NamedTuple):
@@ -81,6 +91,11 @@ class Plan(NamedTuple):
     def item_folds(self) -> Array:
         """The fold of each test item."""
         return np.repeat(np.arange(len(self.counts)), np.diff(self.block_starts))
+
+    @property
+    def removed_folds(self) -> Array:
+        """The fold of each entry of `removed`."""
+        return np.repeat(np.arange(len(self.counts)), np.diff(self.removed_starts))
 
     @property
     def item_weights(self) -> Array:
@@ -162,18 +177,16 @@ class Design:
         same: Any = None,
         random_state: RandomState = None,
     ) -> Self:
-        if not isinstance(trials, Trials):
-            raise TypeError(f"Pass nd.Trials(data, labels), not {type(trials).__name__}.")
         k = check_count(average, "average")
-        values = trials.labels if label is None else _column(trials, label, "label")
+        values = trials.labels if label is None else per_trial(trials, label, "label")
         classes, labels = factorize(values)
         _check_classes(classes, np.bincount(labels), k)
-        named = None if same is None else _column(trials, same, "same")
+        named = None if same is None else per_trial(trials, same, "same")
         words = None if named is None else factorize(named)[1]
         cells = None if words is None else crossed(labels, words)
         if cells is not None and cells.max() < len(classes):  # the words are the classes
             named = cells = None
-        groupings = [] if groups is None else [_column(trials, groups, "groups")]
+        groupings = [] if groups is None else [per_trial(trials, groups, "groups")]
         if trials.runs is not None and len(factorize(trials.runs)[0]) > 1:
             groupings.append(trials.runs)
 
@@ -190,9 +203,8 @@ class Design:
             splitter, exchange = None, exchange.within_folds(splits.tested, splits.tested_folds)
         return cls(classes, plan, splits, splitter, held_out, words, cells, exchange, scheme)
 
-    def permuted(self, order: Array) -> Plan:
-        """Redo the plan, folds and blocks included, with the units in another order."""
-        labels = self.exchange.relabelled(order)
+    def permuted(self, labels: Array) -> Plan:
+        """Redo the plan, folds and blocks included, for other labels."""
         splits = (
             self.splits if self.splitter is None else _split(self.splitter, labels, self.groups)
         )
@@ -210,8 +222,9 @@ class Design:
         if self.words is None:
             return None
         plan, size = self.plan, self.words.max() + 1
-        folds = np.repeat(np.arange(len(plan.counts)), np.diff(plan.removed_starts))
-        keys, gone = np.unique(folds * size + self.words[plan.removed], return_counts=True)
+        keys, gone = np.unique(
+            plan.removed_folds * size + self.words[plan.removed], return_counts=True
+        )
         tested = self.words[plan.blocks[:, 0]]
         gone = gone[keys.searchsorted(plan.item_folds * size + tested)]
         return bool((gone < np.bincount(self.words)[tested]).any())
@@ -220,19 +233,6 @@ class Design:
         """Count the trials that could have been tested, but filled no block."""
         candidates = self.plan.labels if self.splits is None else np.unique(self.splits.tested)
         return len(candidates) - len(np.unique(self.plan.blocks))
-
-
-def _column(trials: Trials, given: Any, name: str) -> Array:
-    """Return a value for each trial, given those or the name of a metadata column."""
-    if isinstance(given, str):
-        columns = [] if trials.metadata is None else list(trials.metadata)
-        if trials.metadata is None or given not in columns:
-            raise ValueError(
-                f"{name}={given!r} is not a column of the trials' metadata, which has "
-                f"{quote(columns, 30) or 'none'}."
-            )
-        given = trials.metadata[given]
-    return as_labels(given, name, len(trials))
 
 
 def _splitter(cv: Any, unit: str | None, random_state: RandomState) -> tuple[Any, str]:
@@ -250,7 +250,7 @@ def _splitter(cv: Any, unit: str | None, random_state: RandomState) -> tuple[Any
     splitter = copy.deepcopy(model_selection.check_cv(cv))
     scheme = " ".join(repr(cv).split()) if hasattr(cv, "split") else "the given folds"
     if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
-        splitter.random_state = draw_seed(random_state) % 2**32
+        splitter.random_state = short_seed(random_state)
     return splitter, scheme
 
 

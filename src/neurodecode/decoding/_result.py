@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from neurodecode._core.labels import quote
+from neurodecode._core.result import left_out
 from neurodecode._engine.typing import Array
-from neurodecode.stats._permutations import permutation_pvalue
+from neurodecode.stats._permutations import Tested
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TrialDecoding:
+class TrialDecoding(Tested):
     """How well the classes of held-out trials were predicted.
 
     Attributes
@@ -48,12 +49,10 @@ class TrialDecoding:
     test_words_in_training: bool | None
     contributions: Array | None
     chance: pd.Series | None
-    null_distribution: Array | None
     immovable_classes: Array
     n_features_left_out: int
     info: Any
     times: Array | None
-    settings: dict[str, Any]
 
     @property
     def labels(self) -> Array:
@@ -80,12 +79,8 @@ class TrialDecoding:
         """The accuracy of always naming the class with the most test items."""
         return float(self.confusion.to_numpy().sum(axis=1).max() / self.n_items)
 
-    @property
-    def pvalue(self) -> float | None:
-        """The permutation p-value of `balanced_accuracy`, or None without permutations."""
-        if self.null_distribution is None:
-            return None
-        return float(permutation_pvalue(self.balanced_accuracy, self.null_distribution))
+    def _tested(self) -> tuple[str, float]:
+        return "balanced accuracy", self.balanced_accuracy
 
     def to_frame(self) -> pd.DataFrame:
         """Return each class's test items and accuracy."""
@@ -95,21 +90,18 @@ class TrialDecoding:
         )
         return frame.assign(accuracy=frame["n_correct"] / frame["n_items"], average=self.average)
 
-    def __repr__(self) -> str:
+    def _headlines(self) -> list[str]:
         parts = [
             f"accuracy {self.accuracy:.3f} (majority baseline {self.majority_baseline:.3f})",
             f"balanced {self.balanced_accuracy:.3f}",
             f"{self.n_items} test items of average={self.average}",
+            *self._test_headline(),
         ]
-        if self.null_distribution is not None:
-            parts.append(f"p = {self.pvalue:.2g} ({len(self.null_distribution)} permutations)")
-            if len(self.immovable_classes):
-                parts.append(f"{quote(self.immovable_classes)} could not be permuted")
+        if self.null_distribution is not None and len(self.immovable_classes):
+            parts.append(f"{quote(self.immovable_classes)} could not be permuted")
         if self.test_words_in_training is not None:
             state = "occur in" if self.test_words_in_training else "held out of"
             parts.append(f"test words {state} training")
         if self.n_leftover:
             parts.append(f"{self.n_leftover} leftover trials")
-        if self.n_features_left_out:
-            parts.append(f"{self.n_features_left_out} features left out")
-        return f"<TrialDecoding: {', '.join(parts)}>"
+        return parts + left_out(features=self.n_features_left_out)

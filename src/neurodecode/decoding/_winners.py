@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neurodecode._core.responses import ROUNDING
+from neurodecode._core.standardizing import ROUNDING
 from neurodecode._engine.jit import kernel
 from neurodecode._engine.typing import Array
 

@@ -10,9 +10,13 @@ from neurodecode._engine.lanes import padded
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode.decoding._base import ScoringClassifier
-from neurodecode.naive_bayes._kernels import Moments, add_rows, to_precision
+from neurodecode.decoding._scorer import Layout, Task
+from neurodecode.naive_bayes._kernels import add_rows
+from neurodecode.naive_bayes._local import LocalBayes
+from neurodecode.naive_bayes._moments import Moments, to_precision
 from neurodecode.naive_bayes._rule import Rule
 from neurodecode.naive_bayes._sweep import all_moments, tiles, windows
+from neurodecode.naive_bayes._whole import WholeBayes
 
 _PREDICTION_TILE = 768  # rows come straight from memory, so longer stretches of them pay
 
@@ -84,9 +88,9 @@ class PooledGaussianNB(ScoringClassifier):
         """Merge a batch's moments into the model, which an error leaves as it was."""
         if (unknown := np.setdiff1d(trials.labels, classes)).size:
             raise ValueError(f"y holds {quote(unknown)}, but the classes are {quote(classes)}.")
-        rule = rule_of(self, len(classes), self._shape)
+        rule = self._rule_for(len(classes), self._shape)
         labels = classes.searchsorted(trials.labels)
-        means, squares, sizes = all_moments(trials, labels, len(classes), self.n_jobs)
+        means, squares, sizes = all_moments(trials, labels, len(classes), Run(self.n_jobs))
         if not first:
             before, share = self.class_count_, sizes / np.maximum(self.class_count_ + sizes, 1)
             step = means - self.theta_.reshape(means.shape)
@@ -99,20 +103,21 @@ class PooledGaussianNB(ScoringClassifier):
         self._precision, self._used = precisions(means, squares, sizes, rule.weights)
 
     def _log_scores(self, trials: Responses) -> Array:
-        half_dof, bonus, log_prior = self._rule.offsets(self.class_count_[None])
-        means = self.theta_.reshape(len(self.classes_), -1)
-        shared = trials, means, self._precision, self._absent
-        distances = sum(
-            Run(self.n_jobs).map(_distances, windows(trials, tile=_PREDICTION_TILE), *shared)
-        )
-        return log_prior + bonus * self._used - half_dof * distances
+        shared = trials, self.theta_.reshape(len(self.classes_), -1), self._precision, self._absent
+        chunks = windows(trials, tile=_PREDICTION_TILE)
+        distances = sum(Run(self.n_jobs).map(_distances, chunks, *shared), np.zeros(1))
+        return self._rule.offsets(self.class_count_[None]).log_scores(0, self._used, distances)
 
+    def _rule_for(self, n_classes: int, shape: tuple[int, ...]) -> Rule:
+        return Rule.create(self.priors, self.debias, self.feature_weights, n_classes, shape)
 
-def rule_of(estimator: PooledGaussianNB, n_classes: int, shape: tuple[int, ...]) -> Rule:
-    """Check an estimator's parameters for some classes and a shape of trial."""
-    return Rule.create(
-        estimator.priors, estimator.debias, estimator.feature_weights, n_classes, shape
-    )
+    def _fast_predictor(self, task: Task) -> WholeBayes:
+        rule = self._rule_for(len(task.design.classes), task.trials.data.shape[1:])
+        return WholeBayes(Responses(task.trials.data, task.trials.labels), rule)
+
+    def _fast_decoder(self, task: Task, layout: Layout) -> LocalBayes:
+        rule = self._rule_for(len(task.design.classes), task.trials.data.shape[1:])
+        return LocalBayes.create(task, layout, rule)
 
 
 def precisions(means: Array, squares: Array, sizes: Array, weights: Array) -> tuple[Array, float]:

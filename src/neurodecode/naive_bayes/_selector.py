@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
-from neurodecode._core.checks import check_choice, check_count, warn
+from neurodecode._core.checks import check_any_feature, check_choice, check_count, warn
 from neurodecode._core.responses import check_new_trials
+from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode.decoding._base import TrialEstimator
 from neurodecode.decoding._folds import make_plan
@@ -60,15 +61,14 @@ class ContributionSelector(TransformerMixin, TrialEstimator):
             )
         plan = make_plan(labels, len(classes), None, labels, 1)
         rule = Rule.create("uniform", False, None, len(classes), self._shape)
-        _, hits, flat = sweep(trials, [plan], rule, count_hits=True, n_jobs=self.n_jobs)
+        _, hits, flat = sweep(trials, [plan], rule, Run(self.n_jobs), count_hits=True)
         shares = (hits / sizes[:, None])[sizes > 1].mean(axis=0)
         self.scores_ = np.where(flat, np.nan, shares).reshape(self._shape)
 
         scores = np.ma.masked_invalid(self.scores_)
         if self.by != "feature":
             scores = scores.mean(axis=int(self.by == "sensor"))
-        if not scores.count():
-            raise ValueError("Every feature is flat or NaN throughout.")
+        check_any_feature(scores.count())
         self.support_ = np.zeros(scores.shape, dtype=bool)
         live = ~np.ma.getmaskarray(scores)
         self.support_[live] = top_k(scores.compressed(), self._count(scores.count()))

@@ -8,7 +8,7 @@ import numpy as np
 
 from neurodecode._core.averaging import repetition_numbers
 from neurodecode._core.responses import Responses, check_new_trials
-from neurodecode._engine.chunks import spans
+from neurodecode._engine.chunks import BATCH, spans
 from neurodecode._engine.run import Run, serial_blas
 from neurodecode._engine.typing import Array
 from neurodecode.decoding._base import ScoringClassifier
@@ -22,7 +22,7 @@ MAX_AXIS = 5_000
 _N_FOLDS = 5
 
 # The search estimates noise from at most about this many values; class means use every trial.
-_SEARCH_VALUES = 2**21
+_SEARCH_VALUES = 2 * BATCH
 
 
 class WhitenedGaussianNB(ScoringClassifier):
@@ -78,7 +78,7 @@ class WhitenedGaussianNB(ScoringClassifier):
             )
         self.classes_, labels = np.unique(trials.labels, return_inverse=True)
         rule = Rule.create(self.priors, self.debias, None, len(self.classes_), self._shape)
-        means, squares, sizes = all_moments(trials, labels, len(self.classes_), self.n_jobs)
+        means, squares, sizes = all_moments(trials, labels, len(self.classes_), Run(self.n_jobs))
         rule.offsets(sizes[None])  # refuses too few trials
         data = _Standardized.create(trials.data, labels, means, squares, sizes)
         with serial_blas:
@@ -93,7 +93,7 @@ class WhitenedGaussianNB(ScoringClassifier):
     def _log_scores(self, trials: Responses) -> Array:
         check_new_trials(trials.data, self._absent)
         shared = trials.data, self._centre, self.coef_.reshape(len(self.coef_), -1)
-        chunks = spans(len(trials.data), max(8, 2**20 // trials.n_features))
+        chunks = spans(len(trials.data), max(8, BATCH // trials.n_features))
         parts = Run(self.n_jobs).map(_linear_scores, chunks, *shared)
         return np.concatenate(list(parts)) + self._intercept
 
@@ -142,7 +142,7 @@ class _Standardized(NamedTuple):
         return trials
 
     def batches(self, rows: Array) -> list[Array]:
-        return [rows[span] for span in spans(len(rows), max(1, 2**20 // self.centre.size))]
+        return [rows[span] for span in spans(len(rows), max(1, BATCH // self.centre.size))]
 
 
 class _Linear(NamedTuple):
@@ -194,7 +194,7 @@ def _fit(
             data.labels[rows] == np.arange(len(sizes))[:, None], data.read(rows), 1
         )
     means = totals / sizes.clip(1)[:, None, None]
-    half_dof, bonus, log_prior = (term[0] for term in rule.offsets(sizes[None]))
+    offsets = rule.offsets(sizes[None])
 
     def moment(sensors: Array | None = None, times: Array | None = None) -> Any:
         shared = data, means, sensors, times
@@ -207,8 +207,7 @@ def _fit(
         for times, squares in zip(whiteners, all_squares, strict=True):
             centres = (sensors @ means @ times).reshape(len(means), -1)
             precision, used = precisions(centres, squares.ravel(), sizes, weights)
-            coef = 2 * half_dof * precision * centres
-            intercept = log_prior + bonus * used - np.vecdot(coef, centres) / 2
+            coef, intercept = offsets.linear_form(0, used, centres, precision)
             yield _Linear(sensors @ coef.reshape(means.shape) @ times * ~data.flat, intercept)
 
 
@@ -258,7 +257,7 @@ def _held_out_leads(
     scores = np.vstack(
         [data.read(rows).reshape(len(rows), -1) @ coef.T for rows in data.batches(test)]
     )
-    scores = scores.reshape(len(test), len(models), -1) + [m.intercept.clip(-1e100) for m in models]
+    scores = scores.reshape(len(test), len(models), -1) + [m.intercept for m in models]
     own = np.arange(len(test)), slice(None), data.labels[test]
     leads, scores[own] = scores[own], -np.inf
     return leads - scores.max(axis=2)

@@ -33,7 +33,7 @@ from neurodecode.preprocessing._stability import (
     Panel,
     RunDesign,
     scratch_for,
-    standardize,
+    standardize_runs,
 )
 
 # If less than this share of a run's variance remains, the subtraction has cancelled too much.
@@ -54,7 +54,7 @@ def _prepare(tile: Tile, panel: Panel, z: Array, all_z: Array, products: Array) 
     """For each group of lanes, keep z and the C_rs of all s < r, in the type of those arrays."""
     lanes, source = np.empty(WIDTH), z.reshape(-1)
     for group in range(len(all_z)):
-        standardize(tile, group * WIDTH, panel, z)
+        standardize_runs(tile, group * WIDTH, panel, z)
         target, k = all_z[group].reshape(-1), 0
         for at in range(len(source)):
             target[at] = source[at]
@@ -217,7 +217,7 @@ def _add_bounds(tile: Tile, panel: Panel, z: Array, signed: Array, bounds: Array
     m = panel.present.sum() - 2
     k = spread(1 + 2 / m if m >= 2 else 1e50)
     for v in range(0, tile.width, WIDTH):
-        standardize(tile, v, panel, z)
+        standardize_runs(tile, v, panel, z)
         signed[:] = 0.0  # for each run, minus the sum of its negative C_rs, and C+_r
         whole = zero
         for r in range(n_runs):

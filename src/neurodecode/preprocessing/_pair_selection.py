@@ -13,7 +13,7 @@ import numpy as np
 
 from neurodecode._core.averaging import group_means
 from neurodecode._core.responses import Responses
-from neurodecode._engine.chunks import spans
+from neurodecode._engine.chunks import IN_CACHE, WORKING_SET, spans
 from neurodecode._engine.jit import formula, kernel
 from neurodecode._engine.lanes import WIDTH, load, spread, total, where_greater
 from neurodecode._engine.run import Run
@@ -25,7 +25,7 @@ from neurodecode.preprocessing._leave_two_out import (
     exact,
     float32_error,
 )
-from neurodecode.preprocessing._stability import EQUAL, RunDesign, top_k
+from neurodecode.preprocessing._stability import TIED_STABILITIES, RunDesign, top_k
 
 
 def check_voxel_count(k: int, n_usable: int, n_features: int) -> None:
@@ -41,7 +41,9 @@ def _cut_range(low: Array, high: Array, k: int) -> tuple[float, float]:
     """Return what the k-th largest stability always reaches, and what the next never does."""
     if k == len(low):
         return -np.inf, -np.inf
-    return np.partition(low, -k)[-k] - 4 * EQUAL, np.partition(high, -k - 1)[-k - 1] + 4 * EQUAL
+    return np.partition(low, -k)[-k] - 4 * TIED_STABILITIES, np.partition(high, -k - 1)[
+        -k - 1
+    ] + 4 * TIED_STABILITIES
 
 
 @formula
@@ -109,14 +111,14 @@ class PairSelection:
 
     @classmethod
     def create(cls, responses: Responses, design: RunDesign, k: int, run: Run) -> Self:
-        tiles = run.map(bounds_of_tile, responses.tiles(size=2**19), responses, design)
+        tiles = run.map(bounds_of_tile, responses.tiles(size=4 * IN_CACHE), responses, design)
         low, high = np.concatenate(list(tiles), axis=1)
         usable = np.flatnonzero(~np.isnan(low))
         check_voxel_count(k, len(usable), responses.n_features)
         floor, ceiling = _cut_range(low[usable], high[usable], k)
         always = np.flatnonzero(low > ceiling)
         contested = np.flatnonzero((low <= ceiling) & (high >= floor))
-        width = WIDTH * math.ceil(2**18 / WIDTH / len(design.words))
+        width = WIDTH * math.ceil(2 * IN_CACHE / WIDTH / len(design.words))
         chunks = [contested[start : start + width] for start in range(0, len(contested), width)]
         parts = list(run.map(_prepare, chunks, responses, design))
         fixed = group_means(responses.read(always), design.words, design.n_words)
@@ -126,7 +128,7 @@ class PairSelection:
 
     def pair_blocks(self) -> list[Array]:
         """Cut all pairs into 2 x pairs arrays that each involve few words."""
-        side = int(np.clip(math.isqrt(2**22 // (len(self.contested) + 1)), 4, 14))
+        side = int(np.clip(math.isqrt(WORKING_SET // (len(self.contested) + 1)), 4, 14))
         words = np.arange(self._design.n_words)
         groups = [words[span] for span in spans(len(words), side)]
         grids = (np.meshgrid(*two) for two in itertools.combinations_with_replacement(groups, 2))

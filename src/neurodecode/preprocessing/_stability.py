@@ -12,10 +12,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neurodecode._core.averaging import repetition_numbers
-from neurodecode._core.checks import check_count, warn
+from neurodecode._core.checks import check_any_feature, check_count, warn
 from neurodecode._core.labels import as_labels, factorize
-from neurodecode._core.responses import ROUNDING, Responses, Tile, check_new_trials
+from neurodecode._core.responses import Responses, Tile, check_new_trials
+from neurodecode._core.standardizing import ROUNDING
 from neurodecode._core.trials import Trials
+from neurodecode._engine.chunks import IN_CACHE
 from neurodecode._engine.jit import kernel
 from neurodecode._engine.lanes import (
     WIDTH,
@@ -31,7 +33,7 @@ from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 
 # Stabilities closer than this differ by rounding alone, and count as equal.
-EQUAL = 1e-10
+TIED_STABILITIES = 1e-10
 
 
 class Panel(NamedTuple):
@@ -101,12 +103,12 @@ class RunDesign:
 
 
 def scratch_for(panel: Panel) -> Array:
-    """Return room for what `standardize` writes."""
+    """Return room for what `standardize_runs` writes."""
     return padded((len(panel.present), len(panel.starts), WIDTH))
 
 
 @kernel
-def standardize(tile: Tile, v: int, panel: Panel, z: Array) -> None:
+def standardize_runs(tile: Tile, v: int, panel: Panel, z: Array) -> None:
     """Fill words x runs x lanes `z`, for the voxels from `v`: each run centred, of unit norm.
 
     A word shown twice counts with its mean, and an absent word is left at 0. A run that is
@@ -142,7 +144,7 @@ def _add_correlations(tile: Tile, panel: Panel, z: Array, sums: Array) -> None:
     """Add the sum of z_r . z_s over r != s, which is |sum of z_r|^2 - sum of |z_r|^2."""
     n_words, n_runs, _ = z.shape
     for v in range(0, tile.width, WIDTH):
-        standardize(tile, v, panel, z)
+        standardize_runs(tile, v, panel, z)
         result = load(sums, v)
         for w in range(n_words):
             t = p = spread(0.0)
@@ -160,7 +162,7 @@ def top_k(scores: Array, k: int | Array) -> Array:
     """
     k = np.broadcast_to(k, (*scores.shape[:-1], 1))
     cut = np.take_along_axis(np.sort(scores), -k, axis=-1)
-    above, equal = scores > cut + EQUAL, np.abs(scores - cut) <= EQUAL
+    above, equal = scores > cut + TIED_STABILITIES, np.abs(scores - cut) <= TIED_STABILITIES
     return above | (equal & (equal.cumsum(axis=-1) <= k - above.sum(axis=-1, keepdims=True)))
 
 
@@ -171,7 +173,7 @@ def _stability_tile(features: slice, responses: Responses, design: RunDesign) ->
 
 def stabilities(responses: Responses, design: RunDesign, run: Run) -> Array:
     """Return the stability of every feature, or NaN for one that is flat or NaN throughout."""
-    chunks = responses.tiles(size=2**18)
+    chunks = responses.tiles(size=2 * IN_CACHE)
     tiles = run.map(_stability_tile, chunks, responses, design, title="Stability")
     return np.concatenate(list(tiles))
 
@@ -230,8 +232,7 @@ class StabilitySelector(SelectorMixin, BaseEstimator):
         trials = Trials(X, y, None if runs is None else as_labels(runs, "runs", len(X)))
         self.scores_ = stability(trials, n_jobs=self.n_jobs)
         usable = np.flatnonzero(~np.isnan(self.scores_))
-        if not usable.size:
-            raise ValueError("Every voxel is flat or NaN throughout.")
+        check_any_feature(usable.size, "X")
         if k > len(usable):
             warn(f"k={k}, but only {len(usable)} voxels vary. All of those are kept.")
         self._absent = np.isnan(X[0])

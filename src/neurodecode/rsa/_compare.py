@@ -10,7 +10,10 @@ import pandas as pd
 from scipy.linalg import orth
 
 from neurodecode._core.checks import check_choice
+from neurodecode._core.group import participants_of
+from neurodecode._core.result import Result
 from neurodecode._core.similarity import ANGULAR
+from neurodecode._core.standardizing import standardize
 from neurodecode._engine.chunks import timed_spans
 from neurodecode._engine.run import Run, serial_blas
 from neurodecode._engine.typing import Array, RandomState
@@ -26,15 +29,15 @@ from neurodecode.rsa._inputs import (
 )
 from neurodecode.rsa._margins import BrainRows, ModelRows, fuse, pair_margins
 from neurodecode.rsa._metrics import GroupMean
-from neurodecode.rsa._pair_vectors import concordance, pair_vectors, permuted, ranked, to_unit
+from neurodecode.rsa._pair_vectors import concordance, pair_vectors, permuted, ranked
 from neurodecode.rsa._similarities import as_participants
-from neurodecode.stats._permutations import Permutations, permutation_pvalue
+from neurodecode.stats._permutations import Permutations, Tested
 
 METHODS = ("pearson", "spearman", "kendall", "cosine")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Tested):
     """How alike a brain's and a model's matrices are.
 
     Attributes
@@ -48,32 +51,26 @@ class Comparison:
 
     statistic: float
     method: str
-    null_distribution: Array | None
     labels: Array
     words_left_out: Array
 
-    @property
-    def pvalue(self) -> float | None:
-        """The one-sided permutation p-value, or None without permutations."""
-        if self.null_distribution is None:
-            return None
-        return float(permutation_pvalue(self.statistic, self.null_distribution))
+    def _tested(self) -> tuple[str, float]:
+        return f"agreement with the model ({self.method})", self.statistic
 
     def to_frame(self) -> pd.DataFrame:
         """Return the result as one row."""
         row = {"method": self.method, "statistic": self.statistic, "pvalue": self.pvalue}
         return pd.DataFrame([row | {"n_words": len(self.labels)}])
 
-    def __repr__(self) -> str:
-        test = "" if self.pvalue is None else f", p = {self.pvalue:.2g}"
-        return f"<Comparison: {self.method} {self.statistic:.3f}, {len(self.labels)} words{test}>"
+    def _headlines(self) -> list[str]:
+        parts = [f"{self.method} {self.statistic:.3f}", f"{len(self.labels)} words"]
+        return parts + self._test_headline()
 
 
 def prepared(distances: Array, method: str, owner: str) -> Array:
     """Return a pair vector as a method compares it: ranked if need be, and of unit norm."""
     vectors = distances[None].copy() if method in ("pearson", "cosine") else ranked(distances[None])
-    to_unit(vectors, method != "cosine")
-    if np.isnan(vectors[0, 0]):
+    if not standardize(vectors[0], method != "cosine", 0.0):
         raise ValueError(f"In {owner}, all words are equally alike, so nothing can be compared.")
     return vectors[0]
 
@@ -178,11 +175,11 @@ def compare(
         chunks, shared = timed_spans(permutations.count, seconds), (contrast, tested, permutations)
         parts = Run(n_jobs).map(_null_chunk, chunks, *shared, title="Permutations")
         null = np.concatenate(list(parts))
-    return Comparison(statistic, method, null, words, left_out)
+    return Comparison(statistic, method, words, left_out, null_distribution=null)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NoiseCeiling:
+class NoiseCeiling(Result):
     """The range in which the true model's mean score over participants is expected to lie.
 
     Attributes
@@ -209,8 +206,8 @@ class NoiseCeiling:
         """Return each participant's two scores."""
         return self.participants.copy()
 
-    def __repr__(self) -> str:
-        return f"<NoiseCeiling: {self.method} from {self.lower:.3f} to {self.upper:.3f}>"
+    def _headlines(self) -> list[str]:
+        return [f"{self.method} from {self.lower:.3f} to {self.upper:.3f}"]
 
 
 def noise_ceiling(
@@ -246,7 +243,7 @@ def noise_ceiling(
         ceilings = _pairwise_ceilings if method == "pairwise" else _matrix_ceilings
         scores = ceilings(sources, words, method, metric, n_jobs)
     frame = pd.DataFrame(scores, columns=["lower", "upper"])
-    frame.insert(0, "participant", list(brains) if isinstance(brains, Mapping) else frame.index + 1)
+    frame.insert(0, "participant", [p.name for p in participants_of(brains)])
     return NoiseCeiling(method, frame)
 
 

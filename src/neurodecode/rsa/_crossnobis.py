@@ -5,7 +5,7 @@ from scipy.linalg import cholesky, solve_triangular
 
 from neurodecode._core.averaging import group_means, repetition_numbers
 from neurodecode._core.labels import factorize, quote
-from neurodecode._core.responses import ROUNDING
+from neurodecode._core.standardizing import ROUNDING
 from neurodecode._engine.typing import Array
 
 

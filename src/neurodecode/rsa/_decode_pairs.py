@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from neurodecode._core.checks import check_choice
+from neurodecode._core.result import left_out
 from neurodecode._engine.run import Run, serial_blas
 from neurodecode._engine.typing import Array, RandomState
 from neurodecode.rsa._inputs import (
@@ -20,16 +21,16 @@ from neurodecode.rsa._inputs import (
     word_categories,
     words_of,
 )
-from neurodecode.rsa._margins import BrainRows, ModelRows, fuse, half_points, pair_margins
+from neurodecode.rsa._margins import BrainRows, ModelRows, fuse, half_points, pair_margins, points
 from neurodecode.rsa._null import null_counts
 from neurodecode.rsa._selected_rows import brain_rows
-from neurodecode.stats._permutations import Permutations, permutation_pvalue
+from neurodecode.stats._permutations import Permutations, Tested
 
 TIE_RULES = ("half", "fail")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PairDecoding:
+class PairDecoding(Tested):
     """How well each pair of words was told apart.
 
     Attributes
@@ -50,7 +51,6 @@ class PairDecoding:
 
     margins: pd.DataFrame
     ties: str
-    null_distribution: Array | None
     categories: pd.Series | None
     words_left_out: Array
     n_voxels_left_out: int
@@ -90,12 +90,8 @@ class PairDecoding:
         """The accuracy on pairs from two categories, if there are any."""
         return self._accuracy_where(same_category=False)
 
-    @property
-    def pvalue(self) -> float | None:
-        """The permutation p-value of `accuracy`, or None without permutations."""
-        if self.null_distribution is None:
-            return None
-        return float(permutation_pvalue(self.accuracy, self.null_distribution))
+    def _tested(self) -> tuple[str, float]:
+        return "pairwise accuracy", self.accuracy
 
     def _accuracy_where(self, same_category: bool) -> float | None:
         if self.categories is None:
@@ -119,7 +115,7 @@ class PairDecoding:
             columns["category"] = self.categories.to_numpy()
         return pd.DataFrame(columns)
 
-    def __repr__(self) -> str:
+    def _headlines(self) -> list[str]:
         parts = [
             f"accuracy {self.accuracy:.3f}",
             f"{self.n_correct} of {self.n_pairs} pairs correct",
@@ -130,17 +126,13 @@ class PairDecoding:
         for name, value in ("within", self.accuracy_within), ("between", self.accuracy_between):
             if value is not None:
                 parts.append(f"{value:.3f} {name} categories")
-        if self.null_distribution is not None:
-            parts.append(f"p = {self.pvalue:.2g} ({len(self.null_distribution)} permutations)")
-        for count, what in (len(self.words_left_out), "words"), (self.n_voxels_left_out, "voxels"):
-            if count:
-                parts.append(f"{count} {what} left out")
-        return f"<PairDecoding: {', '.join(parts)}>"
+        parts += self._test_headline()
+        return parts + left_out(words=len(self.words_left_out), voxels=self.n_voxels_left_out)
 
 
 def pair_scores(margins: Array, ties: str) -> Array:
     """Return what each pair earns, 0 on the diagonal; the last two axes are words."""
-    scores = half_points(margins > 0, margins == 0, ties) / 2
+    scores = points(margins, ties) / 2
     return scores * ~np.eye(margins.shape[-1], dtype=bool)
 
 
@@ -197,7 +189,7 @@ def decode_pairs(
     check_choice(ties, "ties", TIE_RULES)
     run = Run(n_jobs, device=device)
     source, sources = Source.create(brain, "the brain", is_brain=True), as_models(model)
-    words, left_out = words_of(source, *sources)
+    words, missing = words_of(source, *sources)
     by_word = word_categories(categories, source, words)
     strata = category_strata(by_word)
     permutations = Permutations.create(n_permutations, random_state, len(words), strata)
@@ -217,6 +209,6 @@ def decode_pairs(
         ties=ties,
         null_distribution=null,
         categories=None if by_word is None else pd.Series(by_word, index=words),
-        words_left_out=left_out,
+        words_left_out=missing,
         n_voxels_left_out=n_unusable,
     )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from neurodecode._core.checks import check_choice, warn
+from neurodecode._core.group import participants_of
 from neurodecode._core.labels import as_labels, factorize, folded, match, quote
 from neurodecode._core.similarity import check_word_count
 from neurodecode._engine.memory import check_memory
@@ -28,7 +29,7 @@ from neurodecode.rsa._margins import BrainRows, ModelRows, half_points, pair_mar
 from neurodecode.rsa._metrics import GroupMean
 from neurodecode.rsa._null import null_counts
 from neurodecode.rsa._selected_rows import brain_rows
-from neurodecode.rsa._study import ALL, GROUP, Outcome, Study, Subset, members_of
+from neurodecode.rsa._study import ALL, GROUP, Outcome, Study, Subset, models_in
 from neurodecode.stats._permutations import Permutations, recordable_seed
 
 MAX_COMBINED_MODELS = 8
@@ -97,7 +98,7 @@ def decode_study(
     _check_names(models, "models")
     names, fused = _combinations(list(models), combinations)
     sources = [Source.create(model, f"model {name}") for name, model in models.items()]
-    brains = [(f"participant {name}", brain) for name, brain in participants.items()]
+    brains = [(p.title, p.data) for p in participants_of(participants)]
     vocabularies = {name: _load(name, brain).words for name, brain in brains}
     vocabularies |= {source.name: source.words for source in sources}
     check_word_count(min(map(len, vocabularies.values())))
@@ -207,7 +208,7 @@ def _combinations(models: list[str], wanted: Any) -> tuple[list[str], Array]:
             )
         sizes = range(1, len(models) + 1)
         wanted = itertools.chain(*(itertools.combinations(models, size) for size in sizes))
-    rows = [members_of(name, models) for name in ([wanted] if isinstance(wanted, str) else wanted)]
+    rows = [models_in(name, models) for name in ([wanted] if isinstance(wanted, str) else wanted)]
     fused = {"&".join(itertools.compress(models, row)): row for row in rows}
     if not fused:
         raise ValueError("combinations is empty.")

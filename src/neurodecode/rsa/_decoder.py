@@ -13,13 +13,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from neurodecode._core.averaging import group_means
-from neurodecode._core.checks import as_numbers, check_choice, warn
+from neurodecode._core.checks import as_numbers, check_any_feature, check_choice, warn
 from neurodecode._core.labels import as_labels, canonical_order, factorize, match, quote
-from neurodecode._core.responses import ROUNDING, Responses, check_new_trials
+from neurodecode._core.responses import Responses, check_new_trials
 from neurodecode._core.similarity import Similarity
+from neurodecode._core.standardizing import standardize_rows
 from neurodecode._engine.typing import Array
 from neurodecode.rsa._inputs import MIN_WORDS, Model, Source, as_models
-from neurodecode.rsa._margins import TIE
+from neurodecode.rsa._margins import points
 from neurodecode.rsa._metrics import METRICS, check_patterns, cross_similarity, fisher_z
 
 
@@ -80,8 +81,7 @@ class SimilarityDecoder(ClassifierMixin, BaseEstimator):
             )
         if not known.all():
             warn(f"Left out of training, as a model lacks them: {quote(words[~known], 30)}.")
-        if not self._usable.any():
-            raise ValueError("Every voxel is flat or NaN throughout.")
+        check_any_feature(self._usable.any(), "X")
         self.words_ = words[known]
         self.patterns_ = group_means(block, codes, len(words))[np.ix_(known, self._usable)]
         check_patterns(self.patterns_, self.words_, self.metric, "X")
@@ -141,10 +141,9 @@ def _profiles(model: Source, candidates: Array, words: Array) -> Array:
 
 def _standardized(rows: Array) -> Array:
     """Centre rows and scale them to unit norm; a constant row becomes 0."""
-    centred = rows - rows.mean(axis=1, keepdims=True)
-    norms = np.linalg.norm(centred, axis=1, keepdims=True)
-    floor = ROUNDING * np.abs(rows).max() * math.sqrt(rows.shape[1])
-    return centred / np.where(norms > floor, norms, np.inf)
+    unit = rows.copy()
+    standardize_rows(unit, True, np.abs(rows).max())
+    return unit
 
 
 class LeavePairOut(BaseCrossValidator):
@@ -199,4 +198,4 @@ def pair_scorer(estimator: Any, X: Any, y: Any) -> float:
     scores = estimator.decision_function(patterns)[:, columns]
     leads = scores.diagonal()[:, None] - scores
     margins = (leads + leads.T)[np.triu_indices(len(words), 1)]
-    return float(np.mean((margins > TIE) + (np.abs(margins) <= TIE) / 2))
+    return float(points(margins, "half").mean() / 2)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from neurodecode._core.checks import as_numbers, check_choice, check_count
 from neurodecode._core.similarity import ANGULAR, Similarity, check_word_count
-from neurodecode._engine.chunks import spans, timed_spans
+from neurodecode._engine.chunks import BATCH, spans, timed_spans
 from neurodecode._engine.jit import summing_kernel
 from neurodecode._engine.run import Run, serial_blas
 from neurodecode._engine.typing import Array, RandomState
@@ -21,7 +21,7 @@ from neurodecode.preprocessing._pair_selection import PairSelection
 from neurodecode.preprocessing._stability import RunDesign
 from neurodecode.rsa._decode_pairs import TIE_RULES, PairDecoding
 from neurodecode.rsa._inputs import Brain, Model, Source, category_strata, word_categories, words_of
-from neurodecode.rsa._margins import TIE, fuse, half_points
+from neurodecode.rsa._margins import fuse, points
 from neurodecode.rsa._metrics import from_products, shift
 from neurodecode.rsa._selected_rows import selected_patterns
 from neurodecode.stats._permutations import Permutations
@@ -59,7 +59,7 @@ class _Ridge(NamedTuple):
 
     def rows_for(self, gram: Array, pairs: Array) -> Iterator[tuple[Array, Array]]:
         """Yield each A that some pairs choose, with those pairs' positions."""
-        chunks = spans(len(self.makers), 2**21 // (len(gram) * (len(gram) + len(pairs))))
+        chunks = spans(len(self.makers), 2 * BATCH // (len(gram) * (len(gram) + len(pairs))))
         parts = Run().map(_penalty_errors, chunks, self.makers, gram, pairs, title="Ridge")
         best = np.hstack(list(parts)).argmin(axis=1)
         for alpha in np.unique(best):
@@ -244,7 +244,7 @@ def encode_pairs(
     for (batch, _), part in zip(
         chunks, run.map(_margins, chunks, patterns, encoder, orders), strict=True
     ):
-        null[batch] += half_points(part > TIE, np.abs(part) <= TIE, ties).sum(axis=1)
+        null[batch] += points(part, ties).sum(axis=1)
     return PairDecoding(
         margins=pd.DataFrame(margins + margins.T, index=words, columns=words),
         ties=ties,

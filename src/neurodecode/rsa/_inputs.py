@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from neurodecode._core.averaging import group_means
-from neurodecode._core.checks import as_numbers, check_choice, warn
+from neurodecode._core.checks import as_numbers, check_any_feature, check_choice, warn
 from neurodecode._core.labels import (
     as_labels,
     canonical_order,
@@ -21,7 +21,7 @@ from neurodecode._core.labels import (
 )
 from neurodecode._core.responses import Responses
 from neurodecode._core.similarity import Similarity, check_word_count
-from neurodecode._core.trials import Trials
+from neurodecode._core.trials import Trials, per_trial
 from neurodecode._engine.memory import check_memory
 from neurodecode._engine.run import Run, serial_blas
 from neurodecode._engine.typing import Array
@@ -104,8 +104,7 @@ class Source:
             usable = usable_features(responses, block, tile, self.keep_flat)
             parts.append(group_means(block, codes, len(words)).compress(usable, axis=1))
         patterns = np.hstack(parts)
-        if not patterns.size:
-            raise ValueError(f"Every feature of {name} is flat or NaN throughout.")
+        check_any_feature(patterns.size, name)
         check_patterns(patterns, words, metric, name)
         return patterns, responses.n_features - patterns.shape[1]
 
@@ -230,10 +229,11 @@ def word_categories(categories: Any, brain: Source, words: Array) -> Array | Non
     if categories is None:
         return None
     if isinstance(categories, str):
-        metadata = getattr(brain.content, "metadata", None)
-        if metadata is None or categories not in metadata:
-            raise ValueError(f"The metadata of {brain.name} has no column {categories!r}.")
-        categories = metadata[categories].to_numpy()
+        if not isinstance(brain.content, Trials):
+            raise ValueError(
+                f"categories={categories!r} names a column, but {brain.name} has none."
+            )
+        categories = per_trial(brain.content, categories, "categories")
     if isinstance(categories, pd.Series) and isinstance(categories.index, pd.RangeIndex):
         categories = categories if not is_text(words) else categories.to_numpy()
     if isinstance(categories, Mapping | pd.Series):

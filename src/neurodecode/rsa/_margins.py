@@ -15,11 +15,13 @@ worst rounding, and where the bounds leave doubt `exact_margin` works from the d
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from neurodecode._core.responses import ROUNDING
+from neurodecode._core.standardizing import ROUNDING, standardize
 from neurodecode._engine.jit import formula, kernel, summing_kernel
 from neurodecode._engine.typing import Array
 from neurodecode.rsa._metrics import MAX_CORRELATION
@@ -30,7 +32,8 @@ TIE = 1e-9  # a margin no larger than this is a tie
 _LEAST_VARIANCE = 1 / 64
 
 
-class BrainRows(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class BrainRows:
     """A brain's similarity vectors, prepared once for any model and permutation.
 
     ``raw[i, j]`` and ``unit[i, j]`` are the vector of word i when tested against j, as given and
@@ -41,18 +44,23 @@ class BrainRows(NamedTuple):
     raw: Array
     unit: Array
     terms: Array
-    floor: float  # a spread below this is rounding
+    size: float  # of the largest entry, by which rounding is judged
 
     @classmethod
     def create(cls, rows: Array) -> Self:
         n, raw = len(rows), np.require(rows, np.float64, ["C", "W"])
-        floor = ROUNDING * max(raw.max(), -raw.min())
+        size = max(raw.max(), -raw.min())
         unit, terms = np.empty_like(raw), np.empty((n, n, 2))
-        _standardize_rows(raw, floor, unit, terms)
-        return cls(raw, unit, terms, floor)
+        _standardize_rows(raw, size, unit, terms)
+        return cls(raw, unit, terms, size)
 
-    def astype(self, dtype: type) -> Self:
-        return self._replace(unit=self.unit.astype(dtype), terms=self.terms.astype(dtype))
+    @cached_property
+    def rough_unit(self) -> Array:
+        return self.unit.astype(np.float32)
+
+    @cached_property
+    def rough_terms(self) -> Array:
+        return self.terms.astype(np.float32)
 
 
 class ModelRows(NamedTuple):
@@ -65,49 +73,37 @@ class ModelRows(NamedTuple):
     raw: Array
     unit: Array
     twins: Array
-    floors: Array
+    sizes: Array
 
     @classmethod
     def create(cls, matrices: list[Array]) -> Self:
         models = [BrainRows.create(matrix[:, None]) for matrix in matrices]
         raw = np.stack([model.raw[:, 0] for model in models])
-        floors = np.array([model.floor for model in models])
+        sizes = np.array([model.size for model in models])
         twins = np.empty(raw.shape[:2], dtype=np.intp)
-        _find_twins(raw, floors, twins)
-        return cls(raw, np.stack([model.unit[:, 0] for model in models]), twins, floors)
-
-    def astype(self, dtype: type) -> Self:
-        return self._replace(unit=self.unit.astype(dtype))
+        _find_twins(raw, sizes, twins)
+        return cls(raw, np.stack([model.unit[:, 0] for model in models]), twins, sizes)
 
 
 @summing_kernel
-def _standardize(row: Array, i: int, j: int, floor: float) -> None:
-    """Centre a row without entries i and j, which become 0, and scale it to norm 1, or 0."""
-    count = len(row) - (1 if i == j else 2)
+def standardize_without(row: Array, i: int, j: int, size: float) -> None:
+    """`standardize` a row without entries i and j. They take the others' mean, and so become 0."""
+    row[i] = row[j] = total = 0.0
+    for k in range(len(row)):
+        total += row[k]
+    row[i] = row[j] = total / (len(row) - (1 if i == j else 2))
+    standardize(row, True, size)
     row[i] = row[j] = 0.0
-    for _ in range(2):  # the second round removes what rounding left of the mean
-        total = 0.0
-        for k in range(len(row)):
-            total += row[k]
-        for k in range(len(row)):
-            row[k] -= total / count
-        row[i] = row[j] = 0.0
-    squares = 0.0
-    for k in range(len(row)):
-        squares += row[k] * row[k]
-    scale = 1 / math.sqrt(squares) if squares > count * floor * floor else 0.0
-    for k in range(len(row)):
-        row[k] *= scale
 
 
 @kernel
-def _standardize_rows(raw: Array, floor: float, unit: Array, terms: Array) -> None:
+def _standardize_rows(raw: Array, size: float, unit: Array, terms: Array) -> None:
     n, per_pair = len(raw), raw.shape[1] > 1
     for i in range(n):
         for j in range(raw.shape[1]):
             for k in range(n):
                 unit[i, j, k] = raw[i, j, k]
-            _standardize(unit[i, j], i, j if per_pair else i, floor)
+            standardize_without(unit[i, j], i, j if per_pair else i, size)
         for j in range(n):
             leaving = 0.0 if per_pair else unit[i, 0, j]
             variance = 1 - leaving * leaving * (n - 1) / (n - 2)
@@ -116,10 +112,10 @@ def _standardize_rows(raw: Array, floor: float, unit: Array, terms: Array) -> No
 
 
 @kernel
-def _find_twins(raw: Array, floors: Array, twins: Array) -> None:
+def _find_twins(raw: Array, sizes: Array, twins: Array) -> None:
     n = raw.shape[1]
     for model in range(len(raw)):
-        rows, slack = raw[model], floors[model] / 10
+        rows, slack = raw[model], ROUNDING * sizes[model] / 10
         for a in range(n):
             twins[model, a] = a
             for b in range(a):
@@ -132,20 +128,26 @@ def _find_twins(raw: Array, floors: Array, twins: Array) -> None:
                     break
 
 
-def constants(n: int, dtype: type) -> tuple[Any, ...]:
-    """Return the numbers that `odds` needs, typed so that float32 work stays float32.
+class Constants(NamedTuple):
+    """The numbers that `odds` needs for n words, typed so that float32 work stays float32."""
 
-    A dot product of unit vectors errs by at most n roundings, and all else in a factor by under 48.
-    """
-    error = (n + 48) * float(np.finfo(dtype).eps) / 2
-    return tuple(map(dtype, (1, n - 1, (n - 1) / (n - 2), _LEAST_VARIANCE, error)))
+    one: Any
+    n_entries: Any  # n - 1, of a row off the diagonal
+    widening: Any  # (n - 1) / (n - 2)
+    least_variance: Any
+    rounding: Any  # n roundings for a dot product of unit vectors, and under 48 for all else
+
+    @classmethod
+    def create(cls, n: int, dtype: type) -> Self:
+        rounding = (n + 48) * float(np.finfo(dtype).eps) / 2
+        return cls(*map(dtype, (1, n - 1, (n - 1) / (n - 2), _LEAST_VARIANCE, rounding)))
 
 
 @formula
 def odds(
     word_i: tuple[Any, ...],
     word_j: tuple[Any, ...],
-    numbers: tuple[Any, ...],
+    numbers: Constants,
     sqrt: Callable[[Any], Any],
 ) -> tuple[Any, Any]:
     """Return lower bounds on exp(2 margin) and on exp(-2 margin); 0 or NaN if there are none.
@@ -154,24 +156,24 @@ def odds(
     entry that leaves its model row, and its two `BrainRows.terms`. With s the norm that remains
     of a model row, r = x / s, and (1 + r) / (1 - r) = (s + x) / (s - x).
     """
-    own_i, cross_i, entry_i, scale_i, leak_i = word_i
-    own_j, cross_j, entry_j, scale_j, leak_j = word_j
-    one, size, inflation, least, rounding = numbers
-    ii = (own_i - size * leak_i * entry_i) * scale_i
-    jj = (own_j - size * leak_j * entry_j) * scale_j
-    ij = (cross_i - leak_i * entry_j) * scale_i
-    ji = (cross_j - leak_j * entry_i) * scale_j
-    variance_i = one - inflation * entry_i * entry_i
-    variance_j = one - inflation * entry_j * entry_j
+    own_i, cross_i, entry_i, scale_i, shift_i = word_i
+    own_j, cross_j, entry_j, scale_j, shift_j = word_j
+    one, n_entries, widening, least, rounding = numbers
+    ii = (own_i - n_entries * shift_i * entry_i) * scale_i
+    jj = (own_j - n_entries * shift_j * entry_j) * scale_j
+    ij = (cross_i - shift_i * entry_j) * scale_i
+    ji = (cross_j - shift_j * entry_i) * scale_j
+    variance_i = one - widening * entry_i * entry_i
+    variance_j = one - widening * entry_j * entry_j
     s_i, s_j, error = sqrt(variance_i), sqrt(variance_j), rounding * (scale_i + scale_j)
     low_i, low_j, high_i, high_j = s_i - error, s_j - error, s_i + error, s_j + error
-    sound = (variance_i > least) & (abs(ii) < low_i) & (abs(ji) < low_i)
-    sound = sound & (variance_j > least) & (abs(jj) < low_j) & (abs(ij) < low_j)
+    valid = (variance_i > least) & (abs(ii) < low_i) & (abs(ji) < low_i)
+    valid = valid & (variance_j > least) & (abs(jj) < low_j) & (abs(ij) < low_j)
     least_for = (low_i + ii) * (low_j + jj) * ((low_j - ij) * (low_i - ji))
     most_for = (high_i + ii) * (high_j + jj) * ((high_j - ij) * (high_i - ji))
     least_against = (low_i - ii) * (low_j - jj) * ((low_j + ij) * (low_i + ji))
     most_against = (high_i - ii) * (high_j - jj) * ((high_j + ij) * (high_i + ji))
-    return sound * least_for / most_against, sound * least_against / most_for
+    return valid * least_for / most_against, valid * least_against / most_for
 
 
 def dot_products(xp: Any, unit: Any, columns: Any, own: Any, cross: Any) -> None:
@@ -199,7 +201,7 @@ def _fisher_z(left: Array, right: Array) -> float:
 
 @kernel
 def exact_margin(
-    raw: Array, floor: float, model: Array, model_floor: float, order: Array, i: int, j: int
+    raw: Array, size: float, model: Array, model_size: float, order: Array, i: int, j: int
 ) -> float:
     """Return one margin from its definition, with the model's words in the given order."""
     n, step = len(raw), int(raw.shape[1] > 1)
@@ -208,7 +210,7 @@ def exact_margin(
         rows[0, k], rows[1, k] = raw[i, j * step, k], raw[j, i * step, k]
         rows[2, k], rows[3, k] = model[order[i], order[k]], model[order[j], order[k]]
     for row in range(4):
-        _standardize(rows[row], i, j, floor if row < 2 else model_floor)
+        standardize_without(rows[row], i, j, size if row < 2 else model_size)
     margin = _fisher_z(rows[0], rows[2]) - _fisher_z(rows[0], rows[3])
     return margin + _fisher_z(rows[1], rows[3]) - _fisher_z(rows[1], rows[2])
 
@@ -218,12 +220,12 @@ def pair_margins(brain: BrainRows, models: ModelRows) -> Array:
     n = len(brain.raw)
     margins = np.zeros((len(models.raw), n, n))
     own, cross = np.empty((*brain.unit.shape[:2], 1)), np.empty((n, n, 1))
-    order, numbers = np.arange(n, dtype=np.uint32), constants(n, np.float64)
-    for raw, unit, twins, floor, out in zip(*models, margins, strict=True):
+    order, numbers = np.arange(n, dtype=np.uint32), Constants.create(n, np.float64)
+    for raw, unit, twins, size, out in zip(*models, margins, strict=True):
         dot_products(np, brain.unit, unit.T[..., None], own, cross)
         _fill_margins(own, cross, unit, brain.terms, numbers, twins, out)
         if np.isnan(out.sum()):
-            _settle_margins(brain.raw, brain.floor, raw, floor, order, out)
+            _settle_margins(brain.raw, brain.size, raw, size, order, out)
     return margins
 
 
@@ -233,7 +235,7 @@ def _fill_margins(
     cross: Array,
     unit: Array,
     terms: Array,
-    numbers: tuple[Any, ...],
+    numbers: Constants,
     twins: Array,
     out: Array,
 ) -> None:
@@ -252,12 +254,12 @@ def _fill_margins(
 
 @kernel
 def _settle_margins(
-    raw: Array, floor: float, model: Array, model_floor: float, order: Array, out: Array
+    raw: Array, size: float, model: Array, model_size: float, order: Array, out: Array
 ) -> None:
     for i in range(len(out)):
         for j in range(i + 1, len(out)):
             if math.isnan(out[i, j]):
-                out[i, j] = out[j, i] = exact_margin(raw, floor, model, model_floor, order, i, j)
+                out[i, j] = out[j, i] = exact_margin(raw, size, model, model_size, order, i, j)
 
 
 def fuse(margins: Array) -> Array:
@@ -279,3 +281,8 @@ def wins_and_ties(margins: Array, combinations: Array) -> Array:
 def half_points(wins: Any, n_ties: Any, ties: str) -> Any:
     """Return twice the number of pairs that count as correct, an integer."""
     return 2 * wins + (n_ties if ties == "half" else 0)
+
+
+def points(margins: Array, ties: str) -> Array:
+    """Return the `half_points` of each pair."""
+    return half_points(margins > TIE, np.abs(margins) <= TIE, ties)

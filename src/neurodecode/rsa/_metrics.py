@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from neurodecode._core.averaging import group_means
+from neurodecode._core.checks import check_any_feature
 from neurodecode._core.labels import quote
-from neurodecode._core.responses import ROUNDING, Responses
+from neurodecode._core.responses import Responses
 from neurodecode._core.similarity import ANGULAR
+from neurodecode._core.standardizing import ROUNDING
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 
@@ -128,8 +130,7 @@ def similarity_matrix(
         if moments is not None:
             products += moments[0]
             summaries.append(moments[1])
-    if not summaries:
-        raise ValueError(f"Every feature of {owner} is flat or NaN throughout.")
+    check_any_feature(summaries, owner)
     widths, means, low, high = np.stack(summaries, axis=1)
     n_features = int(widths[:, 0].sum())
     _check_ranges(low.min(axis=0), high.max(axis=0), n_features, words, metric, owner)

@@ -6,11 +6,11 @@ and settles in float64 whatever the bounds of `odds` leave open; counts are thos
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from neurodecode._engine.chunks import spans, timed_spans
+from neurodecode._engine.chunks import LONGEST, WORKING_SET, spans, strides, timed_size
 from neurodecode._engine.device import batch_size, torch_on
 from neurodecode._engine.jit import kernel
 from neurodecode._engine.run import Run
@@ -18,8 +18,8 @@ from neurodecode._engine.typing import Array
 from neurodecode.rsa._margins import (
     TIE,
     BrainRows,
+    Constants,
     ModelRows,
-    constants,
     dot_products,
     exact_margin,
     odds,
@@ -27,16 +27,43 @@ from neurodecode.rsa._margins import (
 from neurodecode.stats._permutations import Permutations
 
 _SURE = 1 + 1e-6  # odds above this belong to a margin above TIE
+_MOST_LANES = 64
 _CAP = 1e12  # a lower bound may be lowered, and then no product over models overflows
 
 
-def seconds_per_permutation(n_words: int) -> float:
-    """Guess the cost of one brain and one model, to size chunks by."""
-    return 2e-11 * n_words**3 + 1e-9 * n_words**2
+class _Products(NamedTuple):
+    """A block's dot products, as `dot_products` writes them, for each model."""
+
+    own: Array  # models x words x (words or 1) x lanes
+    cross: Array  # models x words x words x lanes
+    columns: Array  # the same: the permuted models
+
+
+class _Definition(NamedTuple):
+    """What `exact_margin` needs of a block."""
+
+    brain: Array
+    brain_size: float
+    models: Array
+    model_sizes: Array
+    twins: Array
+    orders: Array  # lanes x words
+
+    @classmethod
+    def create(cls, brain: BrainRows, models: ModelRows, orders: Array) -> "_Definition":
+        return cls(brain.raw, brain.size, models.raw, models.sizes, models.twins, orders)
 
 
 def _lanes(n_words: int) -> int:
-    return int(np.clip(2**23 // n_words**2, 1, 64))
+    return int(np.clip(2 * WORKING_SET // n_words**2, 1, _MOST_LANES))
+
+
+def permutations_at_once(n_words: int, n_tasks: int, device: str | None, count: int = 10**9) -> int:
+    """Return how many of `count` permutations go into one call, for some brains times models."""
+    if device is not None:
+        return max(1, LONGEST // n_words**2)
+    seconds = 2e-11 * n_words**3 + 1e-9 * n_words**2
+    return timed_size(count, n_tasks * seconds, _lanes(n_words))
 
 
 def null_counts(
@@ -50,14 +77,12 @@ def null_counts(
 
     `combinations` has a row of booleans for each set of models to be fused.
     """
-    n, device = len(brain.raw), run.device
-    if device is None:
-        brain, models = brain.astype(np.float32), models.astype(np.float32)
-        cost = seconds_per_permutation(n) * len(models.raw)
-        chunks = timed_spans(permutations.count, cost, _lanes(n))
-    else:
-        chunks = spans(permutations.count, max(1, 2**27 // n**2))
-    shared = brain, models, combinations, permutations, device
+    count = permutations.count
+    size = permutations_at_once(len(brain.raw), len(models.raw), run.device, count)
+    chunks, shared = (
+        strides(slice(0, count), size),
+        (brain, models, combinations, permutations, run.device),
+    )
     counts = run.resumable(_null_chunk, chunks, *shared, title="Permutations")
     return np.concatenate(list(counts), axis=-1)
 
@@ -80,11 +105,13 @@ def count_permuted(
     orders: Array,
     device: str | None = None,
 ) -> Array:
-    """Return brains x 2 x combinations x orders counts; the rows are float64 for a device."""
+    """Return brains x 2 x combinations x orders counts."""
     orders = orders.astype(np.uint32)
     counts = np.empty((len(brains), 2, len(combinations), len(orders)), dtype=np.int32)
     blocks = _cpu_blocks if device is None else _device_blocks
-    for brain, span, block in blocks(brains, models, combinations, orders, device):
+    for brain, span, block in (
+        blocks(brains, models, combinations, orders, device) if brains else ()
+    ):
         counts[brain, ..., span] = block
     return counts
 
@@ -93,21 +120,22 @@ def _cpu_blocks(
     brains: Sequence[BrainRows], models: ModelRows, combinations: Array, orders: Array, _: Any
 ) -> Iterator[tuple[int, slice, Array]]:
     n_models, n = models.unit.shape[:2]
-    lanes, numbers = min(_lanes(n), len(orders)), constants(n, np.float32)
+    lanes, numbers = min(_lanes(n), len(orders)), Constants.create(n, np.float32)
     columns, cross = np.empty((2, n_models, n, n, lanes), dtype=np.float32)
     own = np.empty((n_models, *brains[0].unit.shape[:2], lanes), dtype=np.float32)
-    # Both sides of each model, then of each partial product; sides apart, or no loop vectorises.
+    # The two sides lie apart, or no loop vectorises.
     bounds = np.empty((2, 2 * n_models, lanes), dtype=np.float32)
+    unit, products = models.unit.astype(np.float32), _Products(own, cross, columns)
     for start in range(0, len(orders), lanes):
         start = min(start, len(orders) - lanes)  # the last block overlaps the one before
         span = slice(start, start + lanes)
-        _permute(models.unit, np.ascontiguousarray(orders[span].T), columns)
+        _permute(unit, np.ascontiguousarray(orders[span].T), columns)
         for index, brain in enumerate(brains):
             for model in range(n_models):
-                dot_products(np, brain.unit, columns[model], own[model], cross[model])
+                dot_products(np, brain.rough_unit, columns[model], own[model], cross[model])
             counts = np.zeros((2, len(combinations), lanes), dtype=np.int32)
-            exact = brain.raw, brain.floor, models.raw, models.floors, models.twins, orders[span]
-            _count(own, cross, columns, brain.terms, numbers, combinations, exact, bounds, counts)
+            exact = _Definition.create(brain, models, orders[span])
+            _count(products, brain.rough_terms, numbers, combinations, exact, bounds, counts)
             yield index, span, counts
 
 
@@ -124,43 +152,40 @@ def _permute(unit: Array, orders: Array, columns: Array) -> None:
 
 @kernel
 def _count(
-    own: Array,
-    cross: Array,
-    columns: Array,
+    products: _Products,
     terms: Array,
-    numbers: tuple[Any, ...],
+    numbers: Constants,
     combinations: Array,
-    exact: tuple[Any, ...],
+    exact: _Definition,
     bounds: Array,
     counts: Array,
 ) -> None:
-    """Count a block's correct and tied pairs. Fused models' odds multiply, as margins add."""
+    """Add a block's correct and tied pairs to 2 x combinations x lanes `counts`.
+
+    `terms` is that of `BrainRows`. `bounds` is room for both results of `odds`, for each model and
+    then for each partial product: fused models' odds multiply, as margins add.
+    """
+    own, cross, columns = products
     n_models, n, _, lanes = columns.shape
     step, sure, cap = int(own.shape[2] > 1), np.float32(_SURE), np.float32(_CAP)
     for i in range(n):
         for j in range(i + 1, n):
-            scale_i, leak_i = terms[i, j, 0], terms[i, j, 1]
-            scale_j, leak_j = terms[j, i, 0], terms[j, i, 1]
+            terms_i, terms_j = (terms[i, j, 0], terms[i, j, 1]), (terms[j, i, 0], terms[j, i, 1])
             for m in range(n_models):
                 for p in range(lanes):
-                    bounds[0, m, p], bounds[1, m, p] = odds(
-                        (
-                            own[m, i, j * step, p],
-                            cross[m, i, j, p],
-                            columns[m, j, i, p],
-                            scale_i,
-                            leak_i,
-                        ),
-                        (
-                            own[m, j, i * step, p],
-                            cross[m, j, i, p],
-                            columns[m, i, j, p],
-                            scale_j,
-                            leak_j,
-                        ),
-                        numbers,
-                        np.sqrt,
+                    word_i = (
+                        own[m, i, j * step, p],
+                        cross[m, i, j, p],
+                        columns[m, j, i, p],
+                        *terms_i,
                     )
+                    word_j = (
+                        own[m, j, i * step, p],
+                        cross[m, j, i, p],
+                        columns[m, i, j, p],
+                        *terms_j,
+                    )
+                    bounds[0, m, p], bounds[1, m, p] = odds(word_i, word_j, numbers, np.sqrt)
             for c in range(len(combinations)):
                 fused = -1
                 for m in range(n_models):
@@ -169,10 +194,8 @@ def _count(
                     elif combinations[c, m]:
                         for p in range(lanes):
                             right, wrong = bounds[0, fused, p], bounds[1, fused, p]
-                            right, wrong = (
-                                cap if right > cap else right,
-                                cap if wrong > cap else wrong,
-                            )
+                            right = cap if right > cap else right
+                            wrong = cap if wrong > cap else wrong
                             bounds[0, n_models + m, p] = right * bounds[0, m, p]
                             bounds[1, n_models + m, p] = wrong * bounds[1, m, p]
                         fused = n_models + m
@@ -189,17 +212,17 @@ def _count(
 
 @kernel
 def _settle(
-    exact: tuple[Any, ...], members: Array, bounds: Array, i: int, j: int, wins: Array, ties: Array
+    exact: _Definition, members: Array, bounds: Array, i: int, j: int, wins: Array, ties: Array
 ) -> None:
     """Count pair (i, j) from the definition, in the lanes whose bounds leave it open."""
-    raw, floor, models, floors, twins, orders = exact
+    raw, size, models, sizes, twins, orders = exact
     for lane in range(len(orders)):
         if bounds[0, lane] > np.float32(_SURE) or bounds[1, lane] > np.float32(_SURE):
             continue
         margin = 0.0
         for m in range(len(members)):
             if members[m] and twins[m, orders[lane, i]] != twins[m, orders[lane, j]]:
-                margin += exact_margin(raw, floor, models[m], floors[m], orders[lane], i, j)
+                margin += exact_margin(raw, size, models[m], sizes[m], orders[lane], i, j)
         wins[lane] += margin > TIE
         ties[lane] += abs(margin) <= TIE
 
@@ -210,8 +233,8 @@ def _device_blocks(
     """Do the work of `_cpu_blocks` on whole tensors, in float64."""
     torch, put = torch_on(device)
     n_models, n = models.unit.shape[:2]
-    unit, twins, numbers = put(models.unit), put(models.twins), constants(n, np.float64)
-    numbers = tuple(map(float, numbers))
+    unit, twins, numbers = put(models.unit), put(models.twins), Constants.create(n, np.float64)
+    numbers = Constants(*map(float, numbers))
     i, j = (put(words) for words in np.triu_indices(n, 1))
     for span in spans(len(orders), batch_size(device, 8 * n * n * (16 + 3 * n_models))):
         order = put(orders[span].T.astype(np.int64))
@@ -230,7 +253,7 @@ def _device_blocks(
                 )
                 bounds.append(torch.stack(odds(word_i, word_j, numbers, torch.sqrt)))
             counts = np.zeros((2, len(combinations), order.shape[1]), dtype=np.int32)
-            exact = brain.raw, brain.floor, models.raw, models.floors, models.twins, orders[span]
+            exact = _Definition.create(brain, models, orders[span])
             for c, members in enumerate(combinations):
                 first, *rest = np.flatnonzero(members)
                 fused = bounds[first]

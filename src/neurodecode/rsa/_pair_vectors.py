@@ -1,11 +1,9 @@
 """A similarity matrix as a vector over its pairs of words: ranked, standardised and permuted."""
 
-import math
-
 import numpy as np
 
-from neurodecode._core.responses import ROUNDING
-from neurodecode._engine.jit import kernel, summing_kernel
+from neurodecode._core.standardizing import ROUNDING
+from neurodecode._engine.jit import kernel
 from neurodecode._engine.typing import Array
 
 
@@ -34,23 +32,6 @@ def _rank(vectors: Array, orders: Array, ranks: Array) -> None:
                 for k in range(start, end):
                     ranks[row, order[k]] = (start + end - 1) / 2
                 start = end
-
-
-@summing_kernel
-def to_unit(vectors: Array, centre: bool) -> None:
-    """Scale each row to norm 1, in place, after centring it if asked. A constant row gets NaN."""
-    size = vectors.shape[1]
-    for row in range(len(vectors)):
-        total = squares = 0.0
-        for k in range(size):
-            total += vectors[row, k]
-        mean = total / size if centre else 0.0
-        for k in range(size):
-            vectors[row, k] -= mean
-            squares += vectors[row, k] * vectors[row, k]
-        scale = 1 / math.sqrt(squares) if squares > size * (ROUNDING * mean) ** 2 else np.nan
-        for k in range(size):
-            vectors[row, k] *= scale
 
 
 def permuted(vector: Array, orders: Array) -> Array:

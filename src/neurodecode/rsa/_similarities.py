@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from neurodecode._core.group import participants_of
 from neurodecode._core.similarity import Similarity
 from neurodecode._core.trials import Trials
 from neurodecode._engine.run import Run
@@ -43,10 +44,7 @@ def similarity(
 
 def as_participants(brains: Sequence[Brain] | Mapping[str, Brain]) -> list[Source]:
     """Check a list of brains, or a mapping of names to brains."""
-    if not isinstance(brains, Sequence | Mapping) or len(brains) == 0:
-        raise TypeError("Pass a list of the participants' similarities or trials, not empty.")
-    named = brains.items() if isinstance(brains, Mapping) else enumerate(brains, 1)
-    return [Source.create(brain, f"participant {name}", is_brain=True) for name, brain in named]
+    return [Source.create(p.data, p.title, is_brain=True) for p in participants_of(brains)]
 
 
 def group_similarity(

@@ -57,7 +57,7 @@ class Outcome(NamedTuple):
     n_unusable: int
 
 
-def members_of(combination: Any, models: list[str]) -> Array:
+def models_in(combination: Any, models: list[str]) -> Array:
     """Mark the models that a name such as "Img&TXen", or a list of names, fuses."""
     parts = combination.split("&") if isinstance(combination, str) else list(combination)
     parts = [part if part in models else str(part).strip() for part in parts]
@@ -101,7 +101,7 @@ class Study:
 
     @functools.cached_property
     def _combinations(self) -> Array:
-        return np.array([members_of(name, self._singles) for name in self.models])
+        return np.array([models_in(name, self._singles) for name in self.models])
 
     @functools.cached_property
     def _counts(self) -> Array:
@@ -127,7 +127,7 @@ class Study:
         for name in (
             self.models if models is None else [models] if isinstance(models, str) else models
         ):
-            found = (self._combinations == members_of(name, self._singles)).all(axis=1)
+            found = (self._combinations == models_in(name, self._singles)).all(axis=1)
             if not found.any():
                 raise ValueError(f"The study did not run {name!r}, only {quote(self.models, 30)}.")
             indices.append(int(found.argmax()))

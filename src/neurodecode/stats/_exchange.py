@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -117,7 +117,7 @@ class Exchange:
         return float(gammaln(sizes + 1).sum() - gammaln(cells + 1).sum())
 
 
-def pooled(exchanges: list[Exchange]) -> list[Exchange]:
+def _pooled(exchanges: list[Exchange]) -> list[Exchange]:
     """Give participants whose words or groups move freely the units of them all.
 
     A word then gets exactly the same label in everyone who has it.
@@ -131,10 +131,26 @@ def pooled(exchanges: list[Exchange]) -> list[Exchange]:
     ]
 
 
+class Relabellings(NamedTuple):
+    """One participant's side of a group's permutations."""
+
+    exchange: Exchange
+    permutations: Permutations
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.permutations.count
+
+    def draw(self, span: slice) -> Array:
+        """Return each trial's class under each of some permutations."""
+        return np.array([self.exchange.relabelled(order) for order in self.permutations.draw(span)])
+
+
 def shared_permutations(
     exchanges: list[Exchange], count: int, random_state: RandomState
-) -> list[Permutations]:
+) -> list[Relabellings]:
     """Return permutations for each participant, which order the same words or groups alike."""
+    exchanges = _pooled(exchanges)
     keys = [exchange.names.astype(str) for exchange in exchanges]
     every = np.unique(np.concatenate(keys))
     shared = Permutations.create(count, random_state, len(every))
@@ -144,6 +160,8 @@ def shared_permutations(
             "reach p <= 0.05. They move only within groups or runs that hold several classes."
         )
     return [
-        replace(shared, members=every.searchsorted(key), strata=exchange.strata)
+        Relabellings(
+            exchange, replace(shared, members=every.searchsorted(key), strata=exchange.strata)
+        )
         for key, exchange in zip(keys, exchanges, strict=True)
     ]

@@ -1,11 +1,12 @@
 """Seeded permutations, and the p-values that come from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
 from neurodecode._core.checks import as_numbers, check_count
+from neurodecode._core.result import Result
 from neurodecode._engine.typing import Array, RandomState
 
 MAX_PERMUTATIONS = 10_000_000
@@ -23,10 +24,15 @@ def draw_seed(random_state: RandomState) -> int:
     return int(np.random.default_rng(random_state).integers(2**63))
 
 
+def short_seed(random_state: RandomState) -> int:
+    """Return a seed of 32 bits, as scikit-learn and MNE take them."""
+    return draw_seed(random_state) % 2**32
+
+
 def recordable_seed(random_state: RandomState) -> int:
     """Return an integer ``random_state`` that repeats an analysis: the given one, or a new one."""
     if isinstance(random_state, np.random.Generator | np.random.RandomState | None):
-        return draw_seed(random_state) % 2**32
+        return short_seed(random_state)
     return check_count(random_state, "random_state", minimum=0)
 
 
@@ -141,3 +147,26 @@ def max_statistic_correction(observed: Any, maxima: Any) -> Array:
     maxima = np.sort(_checked(0.0, maxima)[1])
     pvalues = (1 + len(maxima) - maxima.searchsorted(_lowered(observed))) / (1 + len(maxima))
     return np.where(np.isnan(observed), np.nan, pvalues)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tested(Result):
+    """A result of one score, with that score under each permutation, if there were any."""
+
+    null_distribution: Array | None = field(default=None, kw_only=True)
+
+    def _tested(self) -> tuple[str, float]:
+        """Return the name of the score, and its value."""
+        raise NotImplementedError
+
+    @property
+    def pvalue(self) -> float | None:
+        """The one-sided permutation p-value, or None without permutations."""
+        if self.null_distribution is None:
+            return None
+        return float(permutation_pvalue(self._tested()[1], self.null_distribution))
+
+    def _test_headline(self) -> list[str]:
+        if self.null_distribution is None:
+            return []
+        return [f"p = {self.pvalue:.2g} ({len(self.null_distribution)} permutations)"]

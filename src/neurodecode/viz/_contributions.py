@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import uniform_filter1d
 
 from neurodecode._core.labels import as_labels, match, quote
+from neurodecode._core.sensors import sensor_positions
 from neurodecode._engine.typing import Array
 from neurodecode.decoding._result import TrialDecoding
 from neurodecode.viz._style import (
@@ -22,8 +23,8 @@ from neurodecode.viz._style import (
     hatch,
     name_ticks,
     panels,
+    plotted_times,
     short,
-    time_axis,
 )
 
 _MOST_NAMED_SENSORS = 32
@@ -65,7 +66,7 @@ def plot_contributions(
     columns = min(len(maps), 3 if len(maps) <= 9 else 5)
     size = 1.4 + 3 * columns, (4.8 if named else 3) * -(-len(maps) // columns)
     figure, axes = panels(ax, len(maps), size, columns)
-    times, unit = time_axis(result.times, n_times)
+    times, unit = plotted_times(result.times, n_times)
     # Where class means coincide, leaving a trial out drives a feature far below chance. The scale
     # follows the values above chance, which such features would otherwise drown.
     low, high = centred(np.maximum(maps, 0))
@@ -122,7 +123,7 @@ def plot_contribution_topographies(
             f"Topographies need the positions of at least {_LEAST_SITES} sensors of one type. Give "
             "the trials an info that has them; for EEG, call epochs.set_montage before reading."
         )
-    times, unit = time_axis(result.times, maps.shape[2])
+    times, unit = plotted_times(result.times, maps.shape[2])
     tested, maps = np.isfinite(chance), np.nan_to_num(maps)
     spans = [_best_span(each) if window is None else _span(window, result) for each in maps]
     means = np.array([each[:, span].mean(axis=1) for each, span in zip(maps, spans, strict=True)])
@@ -151,9 +152,8 @@ def sensor_sites(result: TrialDecoding) -> list[Sites]:
 
     if result.info is None or result.contributions is None:
         return []
-    positions = np.array([channel["loc"][:3] for channel in result.info["chs"]]).round(5)
-    usable = np.isfinite(positions).all(axis=1) & positions.any(axis=1)
-    usable &= np.isfinite(result.contributions).any(axis=(0, 2))
+    positions = sensor_positions(result.info).round(5)
+    usable = np.isfinite(positions[:, 0]) & np.isfinite(result.contributions).any(axis=(0, 2))
     kinds, groups = np.array(result.info.get_channel_types()), []
     for kind in dict.fromkeys(kinds.tolist()):
         sensors = np.flatnonzero(usable & (kinds == kind))
@@ -164,9 +164,8 @@ def sensor_sites(result: TrialDecoding) -> list[Sites]:
         weights[site, sensors] = 1 / np.bincount(site)[site]
         info = mne.pick_info(result.info, sensors[first], verbose="ERROR")
         info["bads"] = []
-        if np.abs(positions[sensors]).max() > 10:  # stored in mm, where MNE's head is in metres
-            for channel in info["chs"]:
-                channel["loc"][:3] /= 1000
+        for channel, position in zip(info["chs"], positions[sensors[first]], strict=True):
+            channel["loc"][:3] = position
         if kind == "grad":  # MNE would combine these by root mean square, which loses the sign
             as_magnetometers = dict.fromkeys(info["ch_names"], "mag")
             info.set_channel_types(as_magnetometers, on_unit_change="ignore", verbose="ERROR")

@@ -52,7 +52,7 @@ def element(tag: str, text: Any) -> str:
     return f"<{tag}>{escape(str(text))}</{tag}>"
 
 
-def folded(title: str, *parts: str) -> str:
+def collapsed(title: str, *parts: str) -> str:
     """Return pieces that the reader opens with a click."""
     return "\n".join(["<details>", element("summary", title), *parts, "</details>"])
 

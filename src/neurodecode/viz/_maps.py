@@ -29,7 +29,7 @@ from neurodecode.viz._style import (
     legend,
     open_frame,
     panel,
-    time_axis,
+    plotted_times,
 )
 
 _SIGNIFICANT = f"Family-wise p ≤ {ALPHA}"
@@ -119,7 +119,7 @@ def plot_time_course(result: ScoreMap, *, ax: Axes | None = None) -> Figure:
             f"This map lies over {' x '.join(result.axes)}, not over time alone. Plot its "
             "to_nifti() or to_surface() with nilearn, or its to_evoked() with MNE."
         )
-    times, unit = time_axis(result.times, len(result.scores))
+    times, unit = plotted_times(result.times, len(result.scores))
     significant = None if (pvalues := result.pvalues) is None else pvalues <= ALPHA
     is_curve = result.scores.ndim == 1
     figure, ax = panel(ax, (8.5, 3.6) if is_curve else (6, 5.2))

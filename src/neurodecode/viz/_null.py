@@ -6,18 +6,13 @@ from matplotlib.figure import Figure
 
 from neurodecode._engine.typing import Array
 from neurodecode._maps.score_map import ScoreMap
-from neurodecode.decoding._result import TrialDecoding
-from neurodecode.rsa._compare import Comparison
-from neurodecode.rsa._decode_pairs import PairDecoding
-from neurodecode.stats._permutations import permutation_pvalue
+from neurodecode.stats._permutations import Tested, permutation_pvalue
 from neurodecode.viz._style import BLACK, SKY, check_result, legend, open_frame, panel
 
 _MOST_BINS = 40
 
 
-def plot_null(
-    result: PairDecoding | TrialDecoding | Comparison | ScoreMap, *, ax: Axes | None = None
-) -> Figure:
+def plot_null(result: Tested | ScoreMap, *, ax: Axes | None = None) -> Figure:
     """Draw the observed score against the histogram of its permutations.
 
     Parameters
@@ -32,24 +27,20 @@ def plot_null(
     -------
     matplotlib.figure.Figure
     """
-    kinds = PairDecoding, TrialDecoding, Comparison, ScoreMap
+    kinds = Tested, ScoreMap
     check_result(result, kinds, "decode_pairs, study.cell, decode_trials, compare or a searchlight")
     if (null := result.null_distribution) is None:
         raise ValueError("This result has no null distribution. Run it with n_permutations=1000.")
-    if isinstance(result, PairDecoding):
-        observed, name = result.accuracy, "Pairwise accuracy"
-    elif isinstance(result, TrialDecoding):
-        observed, name = result.balanced_accuracy, "Balanced accuracy"
-    elif isinstance(result, Comparison):
-        observed, name = result.statistic, f"Agreement with the model ({result.method})"
+    if isinstance(result, ScoreMap):
+        name, observed = f"largest score ({result.statistic})", float(np.nanmax(result.scores))
     else:
-        observed, name = float(np.nanmax(result.scores)), f"Largest score ({result.statistic})"
+        name, observed = result._tested()
     figure, ax = panel(ax, (7, 3.2))
     bars = ax.stairs(*np.histogram(null, _bins(null)), fill=True, color=SKY)
     line = ax.axvline(observed, color=BLACK, linewidth=2)
     found = f"Observed: {observed:.3f}\np = {permutation_pvalue(observed, null):.2g}"
     legend(ax, [(line, found), (bars, f"{len(null):,} permutations")])
-    ax.set(xlabel=name, ylabel="Permutations")
+    ax.set(xlabel=name.capitalize(), ylabel="Permutations")
     open_frame(ax)
     return figure
 

@@ -18,7 +18,7 @@ from neurodecode.viz._contributions import (
     plot_contributions,
     sensor_sites,
 )
-from neurodecode.viz._html import element, folded, page, picture, table
+from neurodecode.viz._html import collapsed, element, page, picture, table
 from neurodecode.viz._maps import plot_stability
 from neurodecode.viz._methods import counted, study_methods, trial_methods
 from neurodecode.viz._null import plot_null
@@ -103,7 +103,7 @@ def _study(study: Study) -> Iterator[str]:
         yield element("p", "The group, and a t-test of the participants' accuracies against it.")
         yield table(summary.loc[:, "group_accuracy":].reset_index())
     cells = study.to_frame()
-    yield folded(f"Every participant, model and subset ({len(cells):,} cells)", table(cells))
+    yield collapsed(f"Every participant, model and subset ({len(cells):,} cells)", table(cells))
     yield element("h2", "Model comparison")
     if several and len(study.models) > 1:
         yield from _comparison(study)
@@ -157,10 +157,10 @@ def _comparison(study: Study) -> Iterator[str]:
         tests.append({"effect": "model x subset", "subset": subsets, **interaction})
     yield table(pd.DataFrame(tests))
     for result in results:
-        yield folded(f"Pairs of models: {result.subset}", table(result.pairs))
+        yield collapsed(f"Pairs of models: {result.subset}", table(result.pairs))
     if (contrasts := results[0].interaction_pairs) is not None and len(contrasts):
         meaning = "The difference between two models in the first subset, less that in the second."
-        yield folded("Pairs of models by subset", element("p", meaning), table(contrasts))
+        yield collapsed("Pairs of models by subset", element("p", meaning), table(contrasts))
 
 
 def _trials(result: TrialDecoding) -> Iterator[str]:
@@ -171,7 +171,7 @@ def _trials(result: TrialDecoding) -> Iterator[str]:
     yield picture(plot_confusion(result), "The confusion matrix of the test items.")
     yield table(result.to_frame().drop(columns="average"))
     counts = result.confusion.stack().rename("n_items").reset_index()
-    yield folded("The cells that hold test items", table(counts[counts["n_items"] > 0]))
+    yield collapsed("The cells that hold test items", table(counts[counts["n_items"] > 0]))
     if result.null_distribution is not None:
         yield element("h2", "Permutation test")
         yield picture(plot_null(result), "The null distribution of balanced accuracy.")

@@ -145,7 +145,7 @@ def edges(centres: Array) -> Array:
     )
 
 
-def time_axis(times: Array | None, count: int) -> tuple[Array, str]:
+def plotted_times(times: Array | None, count: int) -> tuple[Array, str]:
     """Return times in milliseconds, or sample numbers if there are no seconds; and the unit."""
     if times is None or times.dtype.kind != "f":
         return np.arange(count), "samples"

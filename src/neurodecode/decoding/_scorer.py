@@ -1,0 +1,88 @@
+"""Between the analyses and the classifiers: what either may ask of the other.
+
+Any classifier is refitted. One that can do better has the methods ``_fast_predictor(task)``, for
+whole trials, and ``_fast_decoder(task, layout)``, for maps.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from neurodecode._core.trials import Trials
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
+from neurodecode._maps.driver import Grain, Observed, Patch
+from neurodecode._maps.neighbourhoods import Neighbourhoods
+from neurodecode.decoding._folds import Design, Plan
+
+
+class Task(NamedTuple):
+    """What one participant's trials are to be decoded under."""
+
+    trials: Trials
+    design: Design
+    run: Run
+
+
+class Layout(NamedTuple):
+    """The features of each place of a map: a neighbourhood's or, without any, a time's."""
+
+    hoods: Neighbourhoods | None = None
+    generalize: bool = False  # each place is then a training time and a test time
+
+
+class Predictions(NamedTuple):
+    """Each test item's predicted class, and the number of features that were flat or NaN."""
+
+    classes: Array
+    n_flat: int
+
+
+class Predictor(Protocol):
+    """Cross-validates one participant's whole trials."""
+
+    def batch_size(self, plan: Plan) -> int:
+        """Say how many plans like this one are best predicted together."""
+
+    def predict(self, plans: Sequence[Plan], run: Run) -> list[Predictions]:
+        """Predict every test item of each plan."""
+
+
+class Decoder(Protocol):
+    """Cross-validates one participant at the places of a map."""
+
+    def grain(self, n_participants: int, n_permutations: int) -> Grain:
+        """Say how to cut up the work of a whole group."""
+
+    def score(self, places: slice, plans: Sequence[Plan]) -> Observed:
+        """Return plans x places scores."""
+
+
+def fast_path(estimator: Any, name: str, *arguments: Any) -> Any:
+    """Return what an estimator's hook offers, or None. A subclass has none, as it may differ."""
+    return getattr(estimator, name)(*arguments) if name in vars(type(estimator)) else None
+
+
+@dataclass(frozen=True, eq=False)
+class DecodingScorer(Patch):
+    """A decoder as the map driver takes it. A permutation draws the trials' classes."""
+
+    decoder: Decoder
+    design: Design
+    places: slice = field(default_factory=lambda: slice(0, 0))
+
+    def grain(self, n_participants: int, n_permutations: int) -> Grain:
+        return self.decoder.grain(n_participants, n_permutations)
+
+    def at(self, places: slice) -> "DecodingScorer":
+        return DecodingScorer(self.decoder, self.design, places)
+
+    def observed(self) -> Observed:
+        scores, n_flat = self.decoder.score(self.places, [self.design.plan])
+        return Observed(scores[0], n_flat)
+
+    def permuted(self, draws: Array) -> Array:
+        plans = [self.design.permuted(labels) for labels in draws]
+        return np.asarray(self.decoder.score(self.places, plans).scores)
