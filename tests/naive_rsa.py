@@ -76,12 +76,27 @@ def word_means(trials):
     return np.array([data[trials.labels == w].mean(axis=0) for w in np.unique(trials.labels)])
 
 
-def selected_similarities(trials, k, metric="correlation"):
+def brain_similarity(trials, metric="correlation", across_runs=True, voxels=slice(None)):
+    if not across_runs:
+        return similarity(word_means(trials)[:, voxels], metric)
+    of_trials = similarity(np.asarray(trials.data, dtype=float)[:, voxels], metric)
+    apart = trials.runs[:, None] != trials.runs
+    shows = [trials.labels == word for word in np.unique(trials.labels)]
+    matrix = np.full((len(shows),) * 2, np.nan)
+    for i, j in itertools.permutations(range(len(shows)), 2):
+        if (compared := np.outer(shows[i], shows[j]) & apart).any():
+            matrix[i, j] = of_trials[compared].mean()
+    matrix[np.isnan(matrix)] = np.nanmean(matrix)
+    np.fill_diagonal(matrix, metric != "euclidean")
+    return matrix
+
+
+def selected_similarities(trials, k, metric="correlation", across_runs=True):
     """Return each pair's similarity matrix under its own selection."""
-    means, by_run = word_means(trials), cells(trials)
+    by_run = cells(trials)
     return {
-        pair: similarity(means[:, most_stable(stability(by_run, pair), k)], metric)
-        for pair in itertools.combinations(range(len(means)), 2)
+        pair: brain_similarity(trials, metric, across_runs, most_stable(stability(by_run, pair), k))
+        for pair in itertools.combinations(range(len(set(trials.labels))), 2)
     }
 
 

@@ -17,7 +17,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 import neurodecode as nd
 from neurodecode import naive_bayes, rsa
-from neurodecode._maps.space import edge_lengths
+from neurodecode._maps.surfaces import edge_lengths
 from neurodecode.naive_bayes import PooledGaussianNB, decode_trials
 from neurodecode.preprocessing import Neighbourhoods
 

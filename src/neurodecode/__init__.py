@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from neurodecode import (
         connectivity,
         datasets,
+        decoding,
         io,
         models,
         naive_bayes,
@@ -27,6 +28,7 @@ __all__ = [
     "Trials",
     "connectivity",
     "datasets",
+    "decoding",
     "io",
     "models",
     "naive_bayes",

@@ -10,11 +10,12 @@ from sklearn.pipeline import make_pipeline
 import neurodecode as nd
 from neurodecode._core.responses import Responses
 from neurodecode._engine.run import Run
-from neurodecode.decoding._folds import Design
+from neurodecode.decoding._folds import Folds, Scheme
 from neurodecode.naive_bayes import ContributionSelector, PooledGaussianNB, decode_trials
 from neurodecode.naive_bayes._sweep import sweep
-from neurodecode.stats._exchange import shared_permutations
+from neurodecode.stats._exchange import Exchange, shared_permutations
 
+LOO = "leave_one_out"
 PAPER = {"priors": "empirical", "debias": False}
 
 
@@ -23,7 +24,7 @@ PAPER = {"priors": "empirical", "debias": False}
 @pytest.mark.parametrize("k", [1, 2, 3, 4])
 def test_the_closed_form_equals_refitting(rng, k, same, rule):
     trials = naive.study(rng, (20, 13, 11))
-    options = {"estimator": PooledGaussianNB(**rule), "average": k, "same": same}
+    options = {"estimator": PooledGaussianNB(**rule), "average": k, "same": same, "cv": LOO}
     result = decode_trials(trials, contributions=True, **options)
     words = None if same is None else trials.metadata["word"]
     confusion, maps = naive.cross_validate(trials.data, trials.labels, k, words, **rule)
@@ -57,7 +58,7 @@ def test_every_score_equals_the_definition(rng, cv, k, n_classes, awkward, devic
             rng.standard_cauchy((56, 7)),
         )
     weights = rng.random(1100)
-    plan = Design.create(trials, cv=cv, average=k).plan
+    plan = Folds.create(trials, y, Scheme(cv=cv or LOO, average=k), 0).plan
     rule = PooledGaussianNB(feature_weights=weights)._rule_for(n_classes, (1100,))
     scores = sweep(Responses(X, y), [plan], rule, Run(device=device)).scores[0]
     for found, block, fold in zip(scores, plan.blocks, plan.item_folds, strict=True):
@@ -77,7 +78,7 @@ def test_folds_by_default_and_from_a_splitter(rng, k):
     for options, splits in [
         ({}, ms.LeaveOneGroupOut().split(X, y, trials.runs)),
         ({"cv": ms.GroupKFold(3)}, ms.GroupKFold(3).split(X, y, trials.runs)),
-        ({"groups": "word"}, ms.LeaveOneGroupOut().split(X, y, words)),
+        ({"groups": "word", "cv": LOO}, ms.LeaveOneGroupOut().split(X, y, words)),
         ({"cv": shuffled}, shuffled.split(X, y)),
         ({"cv": one_split}, one_split),
     ]:
@@ -88,20 +89,17 @@ def test_folds_by_default_and_from_a_splitter(rng, k):
 
 
 @pytest.mark.parametrize("device", [None, "cpu"])
-@pytest.mark.parametrize(("k", "cv"), [(1, None), (3, None), (2, ms.StratifiedKFold(2))])
-def test_a_permutation_redoes_the_whole_cross_validation(rng, k, cv, device):
+@pytest.mark.parametrize("k", [1, 3])
+def test_a_permutation_redoes_the_whole_cross_validation(rng, k, device):
     trials = naive.study(rng)
     result = decode_trials(
-        trials, average=k, cv=cv, n_permutations=6, random_state=4, device=device
+        trials, average=k, cv=LOO, n_permutations=6, random_state=4, device=device
     )
-    exchange = Design.create(trials).exchange
-    orders = shared_permutations([exchange], 6, 4)[0].draw(slice(0, 6))
-    for found, y in zip(result.null_distribution, orders, strict=True):
+    exchange = Exchange.create(np.unique(trials.labels, return_inverse=True)[1], [])
+    labellings = shared_permutations([[exchange]], 6, 4)[0].draw(slice(0, 6))
+    for found, y in zip(result.null_distribution, labellings, strict=True):
         assert sorted(np.bincount(y)) == [7, 9, 14]
-        splits = cv and cv.split(y, y)
-        assert found == pytest.approx(
-            naive.balanced(naive.cross_validate(trials.data, y, k, splits=splits)[0])
-        )
+        assert found == pytest.approx(naive.balanced(naive.cross_validate(trials.data, y, k)[0]))
 
 
 def test_any_classifier(rng):
@@ -109,7 +107,8 @@ def test_any_classifier(rng):
     knn, flat = KNeighborsClassifier(3), trials.data.reshape(30, -1)
     predicted = ms.cross_val_predict(knn, flat, trials.labels, cv=ms.LeaveOneOut())
     assert_array_equal(
-        decode_trials(trials, estimator=knn).confusion, confusion_matrix(trials.labels, predicted)
+        decode_trials(trials, estimator=knn, cv=LOO).confusion,
+        confusion_matrix(trials.labels, predicted),
     )
     options = {"average": 2, "n_permutations": 5, "random_state": 0}
     keep_all = make_pipeline(ContributionSelector(1.0, by="sensor"), PooledGaussianNB())
@@ -218,7 +217,7 @@ def test_the_result_names_what_could_not_move_and_what_was_held_out(rng):
 
 def test_the_chance_level_of_contributions_is_that_of_noise(rng):
     trials = naive.study(rng, (96, 48, 24), (2000,), signal=0)
-    result = decode_trials(trials, average=2, contributions=True)
+    result = decode_trials(trials, cv=LOO, average=2, contributions=True)
     assert np.ptp(result.chance) > 0.03
     assert_allclose(result.chance, result.contributions.mean(axis=1), atol=0.015)
 
@@ -285,5 +284,7 @@ def test_flat_and_nan_sensors_are_left_out_and_counted(rng, estimator):
 def test_real_eeg(eeg, expected, name):
     for rule, options in ("paper", PAPER), ("default", {}):
         for k in 1, 2, 12:
-            result = decode_trials(eeg[name], estimator=PooledGaussianNB(**options), average=k)
+            result = decode_trials(
+                eeg[name], estimator=PooledGaussianNB(**options), average=k, cv=LOO
+            )
             assert_array_equal(result.confusion, expected[name][rule][f"average={k}"])

@@ -10,7 +10,9 @@ import rsatoolbox
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.spatial.distance import pdist
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import LinearRegression, RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import SplineTransformer
 
 import neurodecode as nd
 from neurodecode.rsa import compare, decode_pairs, encode_pairs, noise_ceiling, similarity
@@ -42,13 +44,23 @@ def test_rounding_does_not_break_the_ties_of_a_category_model(rng):
     assert compare(brain, model[::-1]).statistic == pytest.approx(literal.statistic)
 
 
-@pytest.mark.parametrize("method", ["pearson", "spearman"])
-def test_partial_correlation(rng, method):
+def test_pearsons_partial_correlation_is_the_usual_one(rng):
     vectors = rng.random((4, 45)) + rng.random(45)
     brain, model, *given = map(wrap, vectors)
-    values = stats.rankdata(vectors, axis=1) if method == "spearman" else vectors
-    precision = np.linalg.inv(np.corrcoef(values))
+    precision = np.linalg.inv(np.corrcoef(vectors))
     literal = -precision[0, 1] / np.sqrt(precision[0, 0] * precision[1, 1])
+    assert compare(brain, model, "pearson", given=given).statistic == pytest.approx(literal)
+    with pytest.raises(ValueError, match="explain the model entirely"):
+        compare(brain, model, "pearson", given=model)
+
+
+@pytest.mark.parametrize("method", ["spearman", "kendall"])
+def test_ranks_are_those_of_what_splines_of_the_given_models_leave(rng, method):
+    vectors = rng.random((4, 190)) + rng.random(190)
+    brain, model, *given = (wrap(vector, 20) for vector in vectors)
+    spline = make_pipeline(SplineTransformer(5, knots="quantile"), LinearRegression())
+    rest = vectors[:2].T - spline.fit(vectors[2:].T, vectors[:2].T).predict(vectors[2:].T)
+    literal = (stats.spearmanr if method == "spearman" else stats.kendalltau)(*rest.T).statistic
     assert compare(brain, model, method, given=given).statistic == pytest.approx(literal)
     with pytest.raises(ValueError, match="explain the model entirely"):
         compare(brain, model, method, given=model)
@@ -92,8 +104,30 @@ def test_crossnobis_equals_rsatoolbox(rng, n_voxels):
     noise = rsatoolbox.data.prec_from_unbalanced(dataset, "word", method="shrinkage_diag")
     peer = rsatoolbox.rdm.calc_rdm(dataset, "crossnobis", "word", noise, cv_descriptor="run")
     assert_allclose(
-        similarity(trials, "crossnobis").to_distances(), peer.get_matrices()[0], atol=1e-9
+        similarity(trials, "crossnobis", across_runs=False).to_distances(),
+        peer.get_matrices()[0],
+        atol=1e-9,
     )
+
+
+@pytest.mark.parametrize(("n_voxels", "n_runs"), [(12, 4), (90, 3), (30, 2)])
+def test_crossnobis_takes_each_runs_noise_from_the_others(rng, n_voxels, n_runs):
+    trials = naive.study(rng, 8, n_runs, n_voxels)[0]
+    X, literal = trials.data.cumsum(axis=1).reshape(n_runs, 8, -1), np.zeros((8, 8))
+    for run in range(n_runs):
+        others = np.delete(X, run, axis=0)
+        dataset = rsatoolbox.data.Dataset(
+            np.vstack(others), {}, {"word": np.arange(8 * n_runs - 8) % 8}
+        )
+        if n_runs == 2:
+            noise = np.diag(1 / others[0].var(axis=0, ddof=1))
+        else:
+            noise = rsatoolbox.data.prec_from_unbalanced(dataset, "word", method="shrinkage_diag")
+        for i, j in np.ndindex(8, 8):
+            rest = (others[:, i] - others[:, j]).mean(axis=0)
+            literal[i, j] += (X[run, i] - X[run, j]) @ noise @ rest / n_voxels / n_runs
+    found = similarity(nd.Trials(np.vstack(X), trials.labels, trials.runs), "crossnobis")
+    assert_allclose(found.to_distances(), literal, atol=1e-9)
 
 
 def test_crossnobis_uses_the_runs_that_hold_both_words(rng):
@@ -106,7 +140,9 @@ def test_crossnobis_uses_the_runs_that_hold_both_words(rng):
         return X[rows & (words == "w000")].mean(axis=0) - X[rows & (words == "w001")].mean(axis=0)
 
     literal = np.mean([gap(runs == run) @ noise @ gap(runs != run) / 8 for run in (1, 2, 3)])
-    assert similarity(trials, "crossnobis").to_distances()[0, 1] == pytest.approx(literal)
+    assert similarity(trials, "crossnobis", across_runs=False).to_distances()[
+        0, 1
+    ] == pytest.approx(literal)
     with pytest.raises(ValueError, match="2 runs or more, unlike 'w000'"):
         similarity(naive.study(rng, n_runs=2)[0][1:], "crossnobis")
 

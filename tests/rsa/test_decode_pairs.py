@@ -54,7 +54,7 @@ def test_margins_too_close_for_float32_are_settled(rng):
     model.iloc[1:6] = model.iloc[0].to_numpy() + 1e-6 * rng.standard_normal((5, 6))
     result = decode_pairs(trials, model, n_permutations=70, random_state=0)
     assert 0 < np.abs(result.margins.iloc[0, 1:6]).max() < 1e-5
-    brain = naive.similarity(naive.word_means(trials))
+    brain = naive.brain_similarity(trials)
     assert_array_equal(result.null_distribution, literal_null(brain, [np.corrcoef(model)], 70, 0))
 
 
@@ -69,12 +69,25 @@ def test_margins_too_close_for_float32_are_settled(rng):
         ("ties", 2, "correlation", None),
     ],
 )
-def test_selection_for_each_pair_equals_the_definition(rng, kind, n_runs, metric, device):
+@pytest.mark.parametrize("across_runs", [True, False])
+def test_selection_for_each_pair_equals_the_definition(
+    rng, across_runs, kind, n_runs, metric, device
+):
     trials, model = naive.study(rng, 9, n_runs, 50, kind)
     result = decode_pairs(
-        trials, model, n_voxels=15, metric=metric, n_permutations=8, random_state=1, device=device
+        trials,
+        model,
+        n_voxels=15,
+        metric=metric,
+        across_runs=across_runs,
+        n_permutations=8,
+        random_state=1,
+        device=device,
     )
-    brain, models = naive.selected_similarities(trials, 15, metric), [np.corrcoef(model)]
+    brain, models = (
+        naive.selected_similarities(trials, 15, metric, across_runs),
+        [np.corrcoef(model)],
+    )
     assert_allclose(result.margins, naive.margins(brain, models), atol=1e-8)
     assert_array_equal(result.null_distribution, literal_null(brain, models, 8, 1))
 
@@ -99,14 +112,21 @@ def test_an_outlier_does_not_reach_the_pairs_that_do_not_select_it(rng):
 
 
 @pytest.mark.parametrize("n_runs", [3, 6])
-def test_a_word_missing_from_a_run_or_shown_twice(rng, n_runs):
+@pytest.mark.parametrize("across_runs", [True, False])
+def test_a_word_missing_from_a_run_or_shown_twice(rng, across_runs, n_runs):
     trials, model = naive.study(rng, 9, n_runs)
     trials = trials[np.r_[1:11, 12:22, 23 : 9 * n_runs]]
     labels = trials.labels.copy()
     labels[-1] = labels[-2]
     trials = nd.Trials(trials.data, labels, trials.runs)
-    literal = naive.margins(naive.selected_similarities(trials, 12), [np.corrcoef(model)])
-    assert_allclose(decode_pairs(trials, model, n_voxels=12).margins, literal, atol=1e-9)
+    literal = naive.margins(
+        naive.selected_similarities(trials, 12, across_runs=across_runs), [np.corrcoef(model)]
+    )
+    assert_allclose(
+        decode_pairs(trials, model, n_voxels=12, across_runs=across_runs).margins,
+        literal,
+        atol=1e-9,
+    )
 
 
 def test_selection_on_all_words_and_of_all_voxels(rng):
@@ -114,7 +134,8 @@ def test_selection_on_all_words_and_of_all_voxels(rng):
     kept = naive.most_stable(naive.stability(naive.cells(trials)), 10)
     once = decode_pairs(trials, model, n_voxels=10, selection="all")
     assert_allclose(
-        once.margins, decode_pairs(nd.Trials(trials.data[:, kept], trials.labels), model).margins
+        once.margins,
+        decode_pairs(nd.Trials(trials.data[:, kept], trials.labels, trials.runs), model).margins,
     )
     every = decode_pairs(trials, model, n_voxels=40)
     assert_allclose(every.margins, decode_pairs(trials, model).margins)
@@ -250,7 +271,7 @@ def test_nouns60(data_dir, expected, recording):
 def test_all_pairs_of_a_larger_problem_match_the_definition(rng):
     """Many voxels, so that both stages of pruning and several tiles take part."""
     trials, model = naive.study(rng, 30, 3, 3000, signal=0.05)
-    result = decode_pairs(trials, model, n_voxels=100)
+    result = decode_pairs(trials, model, n_voxels=100, across_runs=False)
     runs, means = trials.data.reshape(3, 30, -1), naive.word_means(trials)
     for i, j in itertools.combinations(range(30), 2):
         z = np.delete(runs, [i, j], axis=1)

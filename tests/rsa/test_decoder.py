@@ -24,7 +24,9 @@ def test_the_pipeline_equals_decode_pairs(rng, kind, metric):
     models = [text, nd.rsa.similarity(naive.study(rng, 8)[1], "euclidean")]
     pipe = make_pipeline(StabilitySelector(k=12), SimilarityDecoder(models, metric=metric))
     scores = cross_val_score(pipe, trials.data, trials.labels, **PAIRS)
-    margins = decode_pairs(trials, models, n_voxels=12, metric=metric).margins.to_numpy()
+    margins = decode_pairs(
+        trials, models, n_voxels=12, metric=metric, across_runs=False
+    ).margins.to_numpy()
     assert_array_equal(scores, (np.sign(margins[np.triu_indices(8, 1)]) + 1) / 2)
 
 
@@ -39,9 +41,9 @@ def test_runs_ties_and_voxels_outside_the_brain_pass_through_a_pipeline(rng):
             pipe, trials.data, trials.labels, params={"runs": trials.runs}, **PAIRS
         )
     assert scores[0] == 0.5
-    assert scores.mean() == decode_pairs(trials, model, n_voxels=12).accuracy
+    assert scores.mean() == decode_pairs(trials, model, n_voxels=12, across_runs=False).accuracy
     alone = cross_val_score(pipe[-1], pd.DataFrame(trials.data), trials.labels, **PAIRS)
-    assert alone.mean() == decode_pairs(trials, model).accuracy
+    assert alone.mean() == decode_pairs(trials, model, across_runs=False).accuracy
 
 
 def test_grid_search(rng):
@@ -49,7 +51,9 @@ def test_grid_search(rng):
     pipe = make_pipeline(StabilitySelector(), SimilarityDecoder(model))
     search = GridSearchCV(pipe, {"stabilityselector__k": [5, 20]}, **PAIRS)
     search.fit(trials.data, trials.labels)
-    accuracies = [decode_pairs(trials, model, n_voxels=k).accuracy for k in (5, 20)]
+    accuracies = [
+        decode_pairs(trials, model, n_voxels=k, across_runs=False).accuracy for k in (5, 20)
+    ]
     assert list(search.cv_results_["mean_test_score"]) == accuracies
 
 

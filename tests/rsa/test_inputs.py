@@ -46,7 +46,7 @@ def test_order_does_not_matter(rng, n_voxels):
 )
 def test_any_labels_are_carried(rng, names):
     trials, model = naive.study(rng)
-    result = decode(nd.Trials(trials.data, names * 3), model.set_axis(names), 12)
+    result = decode(nd.Trials(trials.data, names * 3, trials.runs), model.set_axis(names), 12)
     assert_allclose(result.margins.loc[names, names], decode(trials, model, 12).margins)
 
 
@@ -56,7 +56,8 @@ def test_case_spaces_and_accents_match(rng):
     typed = ["ant", "bee", unicodedata.normalize("NFD", "café"), "Dog ", "eel", " FOX"]
     labels = typed * 2 + ["ant ", *typed[1:]]
     assert_same(
-        decode(nd.Trials(trials.data, labels), model.set_axis(names)), decode(trials, model)
+        decode(nd.Trials(trials.data, labels, trials.runs), model.set_axis(names)),
+        decode(trials, model),
     )
 
 
@@ -185,11 +186,12 @@ def test_requests_past_the_limits_are_refused(rng):
 
 @pytest.mark.parametrize("metric", ["correlation", "cosine", "euclidean"])
 @pytest.mark.parametrize("n_voxels", [40, 20_000])
-def test_similarity_equals_scipy(rng, metric, n_voxels):
+@pytest.mark.parametrize("across_runs", [True, False])
+def test_similarity_equals_scipy(rng, across_runs, metric, n_voxels):
     trials, _ = naive.study(rng, n_voxels=n_voxels)
     trials = with_data(trials, trials.data + np.linspace(0, 50, n_voxels))
-    result = similarity(trials, metric)
-    assert_allclose(result.values, naive.similarity(naive.word_means(trials), metric), atol=1e-11)
+    result = similarity(trials, metric, across_runs=across_runs)
+    assert_allclose(result.values, naive.brain_similarity(trials, metric, across_runs), atol=1e-11)
     again = nd.Similarity.from_distances(
         result.to_distances()[np.triu_indices(10, 1)], result.labels, metric=metric
     )

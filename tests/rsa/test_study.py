@@ -162,10 +162,9 @@ def test_small_and_incomplete_studies(problem):
     with pytest.raises(ValueError, match="no combination"):
         decode_study(two, models, combinations=["A&D"])
     two["P1"] = two["P1"][two["P1"].labels != "w003"]
-    with pytest.warns(UserWarning, match="participant P1 lacks 'w003'"):
-        study = decode_study(two, models, subsets=SUBSETS, combinations=["C&A"])
-    assert (list(study.words_left_out), study.models) == (["w003"], ["A&C"])
-    assert study.to_frame()["n_pairs"].tolist() == [55, 10, 15] * 3
+    study = decode_study(two, models, subsets=SUBSETS, combinations=["C&A"])
+    assert (list(study.words_left_out), study.models) == ([], ["A&C"])
+    assert study.to_frame()["n_pairs"].tolist() == [66, 15, 15, 55, 10, 15, 66, 15, 15]
 
 
 def test_participants_can_be_loaded_on_demand(problem):

@@ -1,8 +1,10 @@
 """One participant or several, with their names."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from neurodecode._core.selection import without_bad_channels
 from neurodecode._core.trials import Trials
 
 Group: TypeAlias = Trials | Sequence[Trials] | Mapping[Any, Trials]
@@ -27,7 +29,7 @@ def participants_of(given: Any) -> list[Participant]:
 
 
 def trials_of_each(given: Any) -> list[Participant]:
-    """Return `participants_of` some trials."""
+    """Return `participants_of` some trials, each without their bad channels."""
     group = participants_of(given)
     for _, title, trials in group:
         if not isinstance(trials, Trials):
@@ -35,4 +37,15 @@ def trials_of_each(given: Any) -> list[Participant]:
                 f"Pass nd.Trials(data, labels), or a list or dict of them; {title} is a "
                 f"{type(trials).__name__}."
             )
-    return group
+    return [p._replace(data=without_bad_channels(p.data)) for p in group]
+
+
+@contextlib.contextmanager
+def naming(participant: Participant, group: Sequence[Participant]) -> Iterator[None]:
+    """Say whose data an error is about, if there are several participants."""
+    try:
+        yield
+    except ValueError as error:
+        if len(group) == 1 or participant.title in str(error):
+            raise
+        raise ValueError(f"For {participant.title}: {error}") from error

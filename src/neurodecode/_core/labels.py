@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -120,3 +120,19 @@ def match(words: Array, vocabulary: Array, owner: str) -> Array:
                 )
             found[position] = entries[key][0]
     return found
+
+
+def common_spelling(lists: Sequence[Array]) -> list[Array]:
+    """Spell the labels of each list as the first list does that has a `match` for them."""
+    if len(lists) == 1:
+        return list(lists)
+    known: list[Any] = []
+    positions = []
+    for labels in lists:
+        distinct, codes = factorize(labels)
+        found = match(distinct, np.array(known, dtype=object), "the other participants")
+        new = np.flatnonzero(found < 0)
+        found[new] = len(known) + np.arange(len(new))
+        known += distinct[new].tolist()
+        positions.append(found[codes])
+    return [as_labels(known, "labels")[own] for own in positions]

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from neurodecode._core.saved import Saved
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Saved):
     """The frozen outcome of an analysis. `settings` holds the arguments that shaped it."""
 
     settings: dict[str, Any] = field(default_factory=dict, kw_only=True)

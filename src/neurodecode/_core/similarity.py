@@ -1,6 +1,7 @@
 """A labelled matrix of similarities between words."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,6 +10,8 @@ import pandas as pd
 
 from neurodecode._core.checks import as_numbers
 from neurodecode._core.labels import as_labels, check_distinct, match, quote
+from neurodecode._core.saved import Saved
+from neurodecode._core.schedule import Schedule
 from neurodecode._engine.typing import Array
 
 MAX_WORDS = 10_000
@@ -32,7 +35,7 @@ def check_word_count(
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
-class Similarity:
+class Similarity(Saved):
     """Similarities between words: larger means more alike.
 
     Parameters
@@ -51,11 +54,15 @@ class Similarity:
         A read-only float64 copy of `matrix`, with 1 (or the distance 0) on the diagonal.
     labels : ndarray of shape (n_words,)
     metric : str
+    n_pairs_filled : int
+        Pairs of words that had no trials from different runs, and took the mean of the others.
     """
 
     values: Array
     labels: Array
     metric: str
+    n_pairs_filled: int = 0
+    _schedules: tuple[Schedule, ...] = ()
 
     def __init__(self, matrix: Any, labels: Any = None, metric: str = "correlation") -> None:
         metric = _metric_name(metric)
@@ -87,10 +94,19 @@ class Similarity:
             object.__setattr__(self, name, value)
 
     @classmethod
-    def _trusted(cls, values: Array, labels: Array, metric: str) -> Self:
+    def _trusted(
+        cls,
+        values: Array,
+        labels: Array,
+        metric: str,
+        n_filled: int = 0,
+        schedules: Sequence[Schedule] = (),
+    ) -> Self:
         """Wrap values that the package computed itself, without checking them again."""
         self = cls.__new__(cls)
         self._set(values, labels, metric)
+        object.__setattr__(self, "n_pairs_filled", n_filled)
+        object.__setattr__(self, "_schedules", tuple(schedules))
         return self
 
     @classmethod

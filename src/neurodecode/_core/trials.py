@@ -1,8 +1,7 @@
 """Brain responses with their labels."""
 
 import dataclasses
-import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -11,11 +10,14 @@ import pandas as pd
 
 from neurodecode._core.checks import as_numbers
 from neurodecode._core.labels import as_labels, factorize, quote
+from neurodecode._core.masks import load_mask, voxels_of
+from neurodecode._core.saved import Saved
+from neurodecode._core.selection import between_times, concatenated, of_channels, within_mask
 from neurodecode._engine.typing import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trials:
+class Trials(Saved):
     """Brain responses, one for each time that a word was shown.
 
     ``len(trials)`` counts them, and ``trials[index]`` selects some by a slice, positions or a
@@ -34,7 +36,7 @@ class Trials:
     mask : NIfTI image or path, optional
         A binary image whose voxels, in C order, are the columns of `data`.
     info : mne.Info, optional
-        The sensors, in the order of `data`.
+        The sensors, in the order of `data`. Analyses leave out those that it lists as bad.
     times : array-like of shape (n_times,), optional
         The time of each sample, in seconds.
     left_out : mapping of str to int, optional
@@ -90,6 +92,38 @@ class Trials:
             metadata=None if self.metadata is None else self.metadata.iloc[rows],
         )
 
+    def select(self, *, mask: Any = None, channels: Any = None, times: Any = None) -> "Trials":
+        """Return all trials, with only some of their features.
+
+        Parameters
+        ----------
+        mask : NIfTI image or path, optional
+            A region: a binary image in the trials' space, on any grid.
+        channels : list of str, or str, optional
+            The channels' names, or one type such as "grad".
+        times : pair of float, optional
+            The first and the last time to keep, in seconds. None leaves that end open.
+        """
+        trials = self if mask is None else within_mask(self, mask)
+        trials = trials if times is None else between_times(trials, times)
+        return trials if channels is None else of_channels(trials, channels)
+
+    @staticmethod
+    def concatenate(parts: Iterable["Trials"]) -> "Trials":
+        """Join one participant's sessions, over the voxels or channels that all of them have.
+
+        Runs stay distinct. If two parts use one label for a run, numbers go on from part to part
+        and names get the part's number in front. Beside parts with runs, one without is a run.
+
+        Parameters
+        ----------
+        parts : list of Trials
+        """
+        listed = [] if isinstance(parts, Trials) else list(parts)
+        if not listed or not all(isinstance(part, Trials) for part in listed):
+            raise TypeError("Pass a list of Trials: nd.Trials.concatenate([first, second]).")
+        return concatenated(listed)
+
     def __repr__(self) -> str:
         axes = ["trials", "voxels"] if self.data.ndim == 2 else ["trials", "sensors", "times"]
         parts = [
@@ -136,26 +170,7 @@ def _check_times(times: Any, data: Array) -> Array:
 
 def _check_mask(mask: Any, data: Array) -> Any:
     image = load_mask(mask)
-    n_voxels = np.count_nonzero(np.asarray(image.dataobj))
+    n_voxels = len(voxels_of(image))
     if data.shape[1:] != (n_voxels,):
         raise ValueError(f"The mask holds {n_voxels} voxels, but data has shape {data.shape}.")
-    return image
-
-
-def load_mask(mask: Any) -> Any:
-    """Return a binary 3-D image, given one or its path."""
-    import nibabel
-
-    image: Any = nibabel.load(mask) if isinstance(mask, str | os.PathLike) else mask
-    if not isinstance(image, nibabel.spatialimages.SpatialImage):
-        raise TypeError(f"mask must be a NIfTI image or its path, got {type(mask).__name__}.")
-    if len(image.shape) != 3:
-        raise ValueError(f"The mask must be a 3-D image, got shape {image.shape}.")
-    values = np.asarray(image.dataobj)
-    levels = np.unique(values[values != 0])
-    if len(levels) != 1 or np.isnan(levels[0]):
-        raise ValueError(
-            f"The mask must hold 0 and one other value, but it has {len(levels)} besides 0. "
-            "Threshold a probability map first: nilearn.image.binarize_img(mask, threshold=0.5)."
-        )
     return image

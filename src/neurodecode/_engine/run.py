@@ -9,6 +9,7 @@ import contextlib
 import functools
 import numbers
 import os
+import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -88,7 +89,13 @@ class Run:
             if not isinstance(memory, joblib.Memory):
                 memory = joblib.Memory(os.fspath(memory), verbose=0)
             job.store = memory.cache(_compute, ignore=["job"])
-            job.digest = joblib.hash((package_digest(), function, shared), coerce_mmap=True)
+            try:
+                job.digest = joblib.hash((package_digest(), function, shared), coerce_mmap=True)
+            except pickle.PicklingError as error:
+                raise TypeError(
+                    "memory= needs an estimator that can be pickled. Replace any lambda or local "
+                    f"function with one that a module defines. ({str(error)[-200:]})"
+                ) from None
         return _results(job, chunks, 1 if self.device else self.n_jobs, title)
 
 

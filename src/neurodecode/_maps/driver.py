@@ -4,6 +4,7 @@ An analysis supplies a `Scorer` for each participant, and nothing else. A chunk 
 places under some permutations. In it, each participant's `Patch` is prepared once.
 """
 
+import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from neurodecode._core.checks import check_count
 from neurodecode._engine.chunks import strides
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
@@ -40,8 +42,8 @@ class Patch(ABC):
         """Return the largest score under each permutation."""
         return largest(self.permuted(draws))
 
-    def pooled_with(self, others: Sequence[Any]) -> "Patch | None":
-        """Return one patch that scores the group's mean, if that saves work."""
+    def pooled_with(self, others: Sequence[Any], least: int) -> "Patch | None":
+        """Return a patch that scores the `group_mean` under this one's draws, if that is faster."""
         return None
 
 
@@ -51,6 +53,7 @@ class Grain(NamedTuple):
     places: int  # in a chunk
     permutations: int  # in a chunk
     batch: int  # permutations in one call of a patch
+    followed: int = sys.maxsize  # the first so many permutations also test each member of a group
 
 
 class Scorer(Protocol):
@@ -78,7 +81,10 @@ class Scores(NamedTuple):
     """The outcome of `map_scores`."""
 
     observed: Array  # participants x places
-    null: Array | None  # the largest score of the group's mean map, under each permutation
+    null: Array  # under each permutation, the largest score of the group's mean map
+    own_null: Array  # participants x the followed permutations: the same of each member's map
+    own_chance: Array | None  # participants x places: their mean scores under those
+    least: int  # the participants that a place needs
     n_flat: int
 
 
@@ -87,42 +93,95 @@ def largest(values: Array) -> Array:
     return np.fmax.reduce(values, axis=-1, initial=-np.inf)
 
 
+def group_mean(values: Sequence[Array] | Array, least: int) -> Array:
+    """Average over the participants who have a value; NaN where fewer than `least` do."""
+    total, count = np.zeros(values[0].shape), np.zeros(values[0].shape, dtype=np.int32)
+    for own in values:
+        has = ~np.isnan(own)
+        np.add(total, own, out=total, where=has)
+        count += has
+    return total / np.where(count >= least, count, np.nan)
+
+
+def fewest_participants(given: int | None, n_participants: int) -> int:
+    """Check ``min_participants``, which is half of the group by default."""
+    if given is None:
+        return math.ceil(n_participants / 2)
+    return check_count(given, "min_participants", 1, n_participants)
+
+
+class _Job(NamedTuple):
+    scorers: Sequence[Scorer]
+    draws: Sequence[Draws]
+    batch: int
+    least: int
+    n_own: int  # permutations under which each member is followed
+    with_chance: bool
+
+
+class _Null(NamedTuple):
+    """Some places under some permutations."""
+
+    span: slice
+    peaks: Array
+    own_peaks: Array | None = None  # participants x permutations
+    own_totals: Array | None = None  # participants x places
+
+
 def map_scores(
-    scorers: Sequence[Scorer], draws: Sequence[Draws], n_places: int, run: Run
+    scorers: Sequence[Scorer],
+    draws: Sequence[Draws],
+    n_places: int,
+    run: Run,
+    min_participants: int | None = None,
+    with_chance: bool = False,
 ) -> Scores:
     """Score every place of every participant, under the true labels and each permutation."""
-    count = draws[0].count
-    grain = scorers[0].grain(len(scorers), count)
+    n, count = len(scorers), draws[0].count
+    grain, least = scorers[0].grain(n, count), fewest_participants(min_participants, n)
+    n_own = min(count, grain.followed) if n > 1 else 0
+    job = _Job(scorers, draws, grain.batch, least, n_own, with_chance and n_own > 0)
     permutations = strides(slice(0, count), grain.permutations) or [slice(0, 0)]
     chunks = [(p, s) for s in permutations for p in strides(slice(0, n_places), grain.places)]
-    parts = run.resumable(_score_chunk, chunks, scorers, draws, grain.batch, title="Scoring")
-    observed, null, n_flat = np.empty((len(scorers), n_places)), np.full(count, -np.inf), 0
-    for (places, span), (found, peaks) in zip(chunks, parts, strict=True):
-        null[span] = np.maximum(null[span], peaks)
+
+    observed, n_flat = np.empty((n, n_places)), 0
+    null, own_null = np.full(count, -np.inf), np.full((n, n_own), -np.inf)
+    own_chance = np.zeros((n, n_places)) if job.with_chance else None
+    results = run.resumable(_score_chunk, chunks, job, title="Scoring")
+    for (places, _), (found, parts) in zip(chunks, results, strict=True):
         if found:
             observed[:, places] = [each.scores for each in found]
             n_flat = sum(each.n_flat for each in found)
-    return Scores(observed, null if count else None, n_flat)
+        for span, peaks, own_peaks, own_totals in parts:
+            null[span] = np.maximum(null[span], peaks)
+            if own_peaks is not None:
+                own_null[:, span] = np.maximum(own_null[:, span], own_peaks)
+            if own_chance is not None and own_totals is not None:
+                own_chance[:, places] += own_totals / n_own
+    return Scores(observed, null, own_null, own_chance, least, n_flat)
 
 
-def _score_chunk(
-    chunk: tuple[slice, slice], scorers: Sequence[Scorer], draws: Sequence[Draws], batch: int
-) -> tuple[list[Observed], Array]:
+def _score_chunk(chunk: tuple[slice, slice], job: _Job) -> tuple[list[Observed], list[_Null]]:
     """Score some places under some permutations; with the first of those, the true labels too."""
     places, span = chunk
-    patches = [scorer.at(places) for scorer in scorers]
+    patches = [scorer.at(places) for scorer in job.scorers]
     observed = [patch.observed() for patch in patches] if span.start == 0 else []
-    if span.stop == 0:
-        return observed, np.empty(0)
-    pooled = patches[0] if len(patches) == 1 else patches[0].pooled_with(patches[1:])
-    peaks = Run().map(_peaks, strides(span, batch), patches, pooled, draws)
-    return observed, np.concatenate(list(peaks))
+    middle = int(np.clip(job.n_own, span.start, span.stop))
+    own, rest = slice(span.start, middle), slice(middle, span.stop)
+    pooled: Patch | None = patches[0]
+    if len(patches) > 1:
+        pooled = patches[0].pooled_with(patches[1:], job.least) if middle < span.stop else None
+    batches = strides(own, job.batch) + strides(rest, job.batch)
+    return observed, list(Run().map(_null_of, batches, patches, pooled, job))
 
 
-def _peaks(
-    span: slice, patches: list[Patch], pooled: Patch | None, draws: Sequence[Draws]
-) -> Array:
-    if pooled is not None:
-        return pooled.peaks(draws[0].draw(span))
-    scores = [patch.permuted(own.draw(span)) for patch, own in zip(patches, draws, strict=True)]
-    return largest(np.mean(scores, axis=0))
+def _null_of(span: slice, patches: list[Patch], pooled: Patch | None, job: _Job) -> _Null:
+    follow_members = span.start < job.n_own
+    if pooled is not None and not follow_members:
+        return _Null(span, pooled.peaks(job.draws[0].draw(span)))
+    scores = [patch.permuted(own.draw(span)) for patch, own in zip(patches, job.draws, strict=True)]
+    peaks = largest(group_mean(scores, job.least))
+    if not follow_members:
+        return _Null(span, peaks)
+    totals = np.array([own.sum(axis=0) for own in scores]) if job.with_chance else None
+    return _Null(span, peaks, np.array([largest(own) for own in scores]), totals)

@@ -2,28 +2,31 @@
 
 import math
 import numbers
-import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from neurodecode._core.checks import same_affine
 from neurodecode._core.labels import quote
+from neurodecode._core.masks import affine_in_mm, inside, load_mask, voxels_of
 from neurodecode._core.sensors import sensor_positions
-from neurodecode._core.trials import Trials, load_mask
+from neurodecode._core.trials import Trials
 from neurodecode._engine.chunks import spans
 from neurodecode._engine.jit import kernel
 from neurodecode._engine.typing import Array
-from neurodecode._maps.space import Space, edge_lengths
+from neurodecode._maps.alignment import check_alike, positions_in
+from neurodecode._maps.regions import region_space
+from neurodecode._maps.space import Space, time_axis
+from neurodecode._maps.surfaces import edge_lengths, load_meshes
 
 MAX_MEMBERS = 1_000_000_000
 
+_CLOSEST_SENSORS = 10.0  # mm
 _SLACK = 1 + 1e-6  # a place exactly at the radius is inside, even under a float32 affine
 
 
@@ -37,33 +40,32 @@ class Neighbourhoods:
 
     _starts: Array
     _members: Array
-    _trial_shape: tuple[int, ...]
+    _features: Space  # of the trials that they are for
     _space: Space
+    _reach: dict[str, Any]  # the radii, for a result's settings
 
     @classmethod
     def spheres(cls, mask: Any, radius: float) -> Self:
         """Take, around every voxel of a mask, its voxels within `radius` mm, through the affine."""
         mask = load_mask(mask)
-        inside, axes = np.asarray(mask.dataobj) != 0, mask.affine[:3, :3]
+        grid, axes = inside(mask), affine_in_mm(mask)[:3, :3]
         limit = _length(radius, "radius") * _SLACK
         reach = limit * np.linalg.norm(np.linalg.inv(axes), axis=1)
-        reach = np.minimum(reach, np.array(inside.shape) - 1).astype(int)
+        reach = np.minimum(reach, np.array(grid.shape) - 1).astype(int)
         steps = np.indices(2 * reach + 1).reshape(3, -1).T - reach
         steps = steps[np.linalg.norm(steps @ axes.T, axis=1) <= limit]
-        n_voxels = int(inside.sum())
+        n_voxels = int(grid.sum())
         _check_size(n_voxels * len(steps))
-        padded = np.pad(inside, [(r, r) for r in reach])
+        padded = np.pad(grid, [(r, r) for r in reach])
         numbers = np.full(padded.size, -1, dtype=np.int32)
         centres = np.flatnonzero(padded)
         numbers[centres] = np.arange(n_voxels)
         offsets = steps @ [padded.shape[1] * padded.shape[2], padded.shape[2], 1]
-        starts, members = (
-            np.zeros(n_voxels + 1, np.intp),
-            np.empty(n_voxels * len(steps) + 1, np.int32),
-        )
+        starts = np.zeros(n_voxels + 1, np.intp)
+        members = np.empty(n_voxels * len(steps) + 1, np.int32)
         _collect(numbers, centres, offsets, starts, members)
-        space = Space({"voxel": np.arange(n_voxels)}, mask=mask)
-        return cls(starts, members[: starts[-1]], (n_voxels,), space)
+        space = Space.of_mask(mask)
+        return cls(starts, members[: starts[-1]], space, space, {"radius": radius})
 
     @classmethod
     def patches(cls, mesh: Any, radius: float, vertices: Any = None) -> Self:
@@ -76,8 +78,13 @@ class Neighbourhoods:
         vertices : array-like of bool or int, optional
             The vertices that the data's columns hold, counting through both hemispheres.
         """
-        meshes = _load_meshes(mesh)
+        meshes = load_meshes(mesh)
         limit, graph = _length(radius, "radius") * _SLACK, edge_lengths(meshes)
+        if 0 < limit < graph.data.min():
+            raise ValueError(
+                f"radius is in mm, so {radius:g} holds no neighbour: the mesh's edges are about "
+                f"{np.median(graph.data):.1f} mm long."
+            )
         points = np.concatenate([part.coordinates for part in meshes.values()])
         kept = np.arange(len(points))[slice(None) if vertices is None else np.asarray(vertices)]
         tree, blocks, size = KDTree(points), [], 0
@@ -99,7 +106,10 @@ class Neighbourhoods:
             _check_size(size * len(order) // span.stop)
         links = np.concatenate(blocks, axis=1)
         matrix = sparse.csr_array((np.ones(size, bool), tuple(links)), shape=(len(kept),) * 2)
-        return cls._from_sparse(matrix, (len(kept),), Space({"vertex": kept}, meshes=meshes))
+        features = Space({"feature": np.arange(len(kept))})
+        return cls._from_sparse(
+            matrix, features, Space({"vertex": kept}, meshes=meshes), {"radius": radius}
+        )
 
     @classmethod
     def sensors(
@@ -116,75 +126,110 @@ class Neighbourhoods:
         time_radius : float, optional
             In seconds on each side. None puts all times together.
         """
-        n_sensors, n_times = trials.data.shape[1], math.prod(trials.data.shape[2:])
-        axes, near, during = {}, np.ones((1, n_sensors), bool), np.ones((1, n_times), bool)
-        if radius is not None:
-            if 0 < _length(radius, "radius") < 1:
-                raise ValueError(
-                    f"radius is in mm, so {radius} holds one sensor. Try {radius * 1e3:g}."
-                )
-            positions = _sensor_positions(trials.info)
-            axes["sensor"], near = (
-                np.array(trials.info["ch_names"]),
-                cdist(positions, positions) <= radius * _SLACK,
-            )
-        if time_radius is not None:
-            times = axes["time"] = time_axis(trials)
-            reach = _length(time_radius, "time_radius") * _SLACK
-            first, end = (
-                times.searchsorted(times - reach),
-                times.searchsorted(times + reach, "right"),
-            )
-            _check_size(int(near.sum()) * int((end - first).sum()))
-            columns = np.concatenate([np.arange(*ends) for ends in zip(first, end, strict=True)])
-            during = sparse.csr_array(
-                (np.ones(len(columns), bool), columns, np.append(0, (end - first).cumsum()))
-            )
-        if not axes:
+        if radius is None and time_radius is None:
             raise ValueError("Give radius, time_radius or both.")
-        matrix = sparse.kron(sparse.csr_array(near), sparse.csr_array(during), format="csr")
+        n_sensors, n_times = trials.data.shape[1], math.prod(trials.data.shape[2:])
+        axes = {}
+        near = sparse.csr_array(np.ones((1, n_sensors), bool))
+        during = sparse.csr_array(np.ones((1, n_times), bool))
+        if radius is not None:
+            near = _near_sensors(trials.info, _length(radius, "radius"))
+            axes["sensor"] = np.array(trials.info["ch_names"])
+        if time_radius is not None:
+            axes["time"] = time_axis(trials)
+            during = _near_times(axes["time"], _length(time_radius, "time_radius"))
+        _check_size(near.nnz * during.nnz)
+        matrix = sparse.kron(near, during, format="csr")
         matrix.eliminate_zeros()
         space = Space(axes, info=None if radius is None else trials.info)
-        return cls._from_sparse(matrix, trials.data.shape[1:], space)
+        return cls._from_sparse(
+            matrix, Space.of_features(trials), space, {"radius": radius, "time_radius": time_radius}
+        )
 
     @classmethod
-    def regions(cls, atlas: Any, mask: Any, names: Mapping[int, str] | None = None) -> Self:
-        """Take the voxels of a mask that each region of an atlas covers.
+    def regions(cls, atlas: Any, mask: Any, names: Any = None) -> Self:
+        """Take the voxels of a mask that each region covers.
+
+        A region outside the mask holds none, and scores NaN. With other trials on the mask's grid,
+        a region holds whichever of its voxels those have.
 
         Parameters
         ----------
-        atlas : NIfTI image or path
-            Whole numbers, 0 for no region, in the mask's space. Each voxel takes the nearest label.
+        atlas : NIfTI image or path, or a dict of name to mask
+            Whole numbers, 0 for no region; or a binary image for each region, which may overlap.
+            They lie in the mask's space, on any grid: each voxel takes the nearest value.
         mask : NIfTI image or path
-        names : mapping of label to name, optional
+        names : mapping of label to name, or list, optional
+            Of an atlas' regions. A list follows the labels, and may start with the background.
         """
-        from nilearn import image
-
-        mask, atlas = load_mask(mask), image.load_img(atlas)
-        if len(atlas.shape) != 3 or (np.nan_to_num(image.get_data(atlas)) % 1).any():
-            raise ValueError(
-                "The atlas must be a 3-D image of whole numbers, not of probabilities."
-            )
-        atlas = image.resample_to_img(atlas, mask, "nearest", force_resample=True, copy_header=True)
-        values = np.nan_to_num(image.get_data(atlas))[np.asarray(mask.dataobj) != 0].astype(
-            np.int64
-        )
-        voxels = np.flatnonzero(values)
-        if not voxels.size:
-            raise ValueError("No region of the atlas overlaps the mask. Are both in one space?")
-        labels, codes = np.unique(values[voxels], return_inverse=True)
-        if names is not None:
-            labels = np.array([names.get(label, str(label)) for label in labels.tolist()])
-        regions = np.full(len(values), -1)
-        regions[voxels] = codes
-        matrix = sparse.csr_array((np.ones(len(codes), bool), (codes, voxels)))
-        return cls._from_sparse(matrix, values.shape, Space({"region": labels}, mask, regions))
+        hoods = cls._of_regions(region_space(atlas, load_mask(mask), names))
+        if not hoods._members.size:
+            raise ValueError("No region overlaps the mask. Are both in one space?")
+        return hoods
 
     @classmethod
-    def _from_sparse(cls, matrix: Any, trial_shape: tuple[int, ...], space: Space) -> Self:
+    def _of_regions(cls, space: Space) -> Self:
+        columns = pd.Index(voxels_of(space.mask))
+        found = [columns.get_indexer(voxels) for voxels in space.regions or []]
+        members = [each[each >= 0] for each in found]
+        starts = np.cumsum([0, *map(len, members)])
+        return cls(
+            starts, np.concatenate(members, dtype=np.int32), Space.of_mask(space.mask), space, {}
+        )
+
+    @classmethod
+    def _from_sparse(
+        cls, matrix: Any, features: Space, space: Space, reach: dict[str, Any]
+    ) -> Self:
         matrix.sort_indices()
         return cls(
-            matrix.indptr.astype(np.intp), matrix.indices.astype(np.int32), trial_shape, space
+            matrix.indptr.astype(np.intp), matrix.indices.astype(np.int32), features, space, reach
+        )
+
+    def _for_trials(self, trials: Trials) -> Self:
+        """Return these neighbourhoods over the features that some trials have."""
+        own, features = self._features, Space.of_features(trials)
+        if "feature" in (own.kind, features.kind):  # they can be matched by position alone
+            if own.shape != features.shape:
+                raise ValueError(
+                    f"The neighbourhoods are for trials of shape {own.shape}, "
+                    f"but these have shape {features.shape}."
+                )
+            return self
+        check_alike(own, features, "the neighbourhoods and the trials")
+        if self._space.regions is not None:
+            return self._of_regions(replace(self._space, mask=trials.mask))
+        columns = positions_in(own, features)
+        if np.array_equal(columns, np.arange(features.size)):
+            return self
+        kept = columns[self._members] >= 0
+        if self._space.kind == own.kind:  # to lack its centre is to lack a place
+            has_centre = np.isin(own.keys(), features.keys()).repeat(len(self) // own.shape[0])
+            kept &= has_centre.repeat(np.diff(self._starts))
+        starts, members = self._keeping(kept)
+        matrix = sparse.csr_array(
+            (np.ones(len(members), bool), columns[members], starts), (len(self), features.size)
+        )
+        return self._from_sparse(matrix, features, self._space, self._reach)
+
+    def _over(self, space: Space) -> Self:
+        """Return these neighbourhoods among more places, of which the new ones are empty."""
+        rows = positions_in(space, self._space)
+        if np.array_equal(rows, np.arange(len(self))):
+            return replace(self, _space=space)
+        sizes = np.where(rows < 0, 0, np.diff(self._starts)[rows])
+        starts = np.append(0, sizes.cumsum())
+        sources = np.arange(starts[-1]) + (self._starts[rows] - starts[:-1]).repeat(sizes)
+        return replace(self, _starts=starts, _members=self._members[sources], _space=space)
+
+    def _keeping(self, kept: Array) -> tuple[Array, Array]:
+        dropped = np.flatnonzero(~kept)
+        return self._starts - dropped.searchsorted(self._starts), self._members[kept]
+
+    def _of_usable(self, usable: Array) -> tuple[Array, Array]:
+        """Return where each place's usable features start in a list of them all, and that list."""
+        return (
+            (self._starts, self._members) if usable.all() else self._keeping(usable[self._members])
         )
 
     def __len__(self) -> int:
@@ -196,66 +241,8 @@ class Neighbourhoods:
 
     def __repr__(self) -> str:
         sizes = np.diff(self._starts)
-        places = " x ".join(f"{len(labels)} by {axis}" for axis, labels in self._space.axes.items())
+        places = self._space.describe()
         return f"<Neighbourhoods: {places}, of {sizes.min()} to {sizes.max()} features>"
-
-
-def members_of(hoods: Neighbourhoods, usable: Array) -> tuple[Array, Array]:
-    """Return where each place's usable features start in a list of them all, and that list."""
-    if usable.all():
-        return hoods._starts, hoods._members
-    kept = usable[hoods._members]
-    dropped = np.flatnonzero(~kept)
-    return hoods._starts - dropped.searchsorted(hoods._starts), hoods._members[kept]
-
-
-def space_of(hoods: Neighbourhoods) -> Space:
-    """Return where the places lie."""
-    return hoods._space
-
-
-def choose_neighbourhoods(
-    trials: Trials, radius: float | None, time_radius: float | None, given: Neighbourhoods | None
-) -> Neighbourhoods:
-    """Return the neighbourhoods that the arguments of a searchlight ask for."""
-    if given is not None:
-        if not isinstance(given, Neighbourhoods) or radius is not None or time_radius is not None:
-            raise ValueError("Pass either nd.preprocessing.Neighbourhoods or a radius, not both.")
-        if given._trial_shape != trials.data.shape[1:]:
-            raise ValueError(
-                f"The neighbourhoods are for trials of shape {given._trial_shape}, "
-                f"but these have shape {trials.data.shape[1:]}."
-            )
-        check_same_mask(given._space.mask, trials.mask, "the neighbourhoods", "the trials")
-        return given
-    if trials.mask is not None and time_radius is None:
-        return Neighbourhoods.spheres(trials.mask, 9.0 if radius is None else radius)
-    if trials.info is not None:
-        return Neighbourhoods.sensors(trials, 40.0 if radius is None else radius, time_radius)
-    raise ValueError(
-        "A searchlight needs to know where the features lie: give the trials mask= (voxels) or "
-        "info= (sensors, the only ones with a time_radius), or pass neighbourhoods=."
-    )
-
-
-def check_same_mask(one: Any, other: Any, name: str, other_name: str) -> None:
-    """Refuse two masks that do not give their columns the same places."""
-    if one is None or other is None or one is other:
-        return
-    if not same_affine(one, other):
-        raise ValueError(
-            f"The masks of {name} and {other_name} have different affines:\n"
-            f"{one.affine}\n{other.affine}"
-        )
-    if not np.array_equal(np.asarray(one.dataobj) != 0, np.asarray(other.dataobj) != 0):
-        raise ValueError(f"The masks of {name} and {other_name} differ. Read both with one mask.")
-
-
-def time_axis(trials: Trials) -> Array:
-    """Return the trials' times, or the numbers of their samples."""
-    if trials.data.ndim != 3:
-        raise ValueError(f"Trials x sensors x times are needed, got shape {trials.data.shape}.")
-    return np.arange(trials.data.shape[2]) if trials.times is None else trials.times
 
 
 @kernel
@@ -282,7 +269,23 @@ def _check_size(n_members: int) -> None:
         )
 
 
-def _sensor_positions(info: Any) -> Array:
+def _near_times(times: Array, radius: float) -> Any:
+    """Return the sparse matrix that links each time with those within a radius."""
+    if times.dtype.kind == "f" and len(times) > 1 and radius >= max(np.ptp(times), 1):
+        raise ValueError(
+            f"time_radius is in seconds, not ms: {radius:g} spans all {np.ptp(times):g} s of the "
+            f"trials. Try {radius / 1e3:g}."
+        )
+    first = times.searchsorted(times - radius * _SLACK)
+    end = times.searchsorted(times + radius * _SLACK, "right")
+    _check_size(int((end - first).sum()))
+    columns = np.concatenate([np.arange(*ends) for ends in zip(first, end, strict=True)])
+    starts = np.append(0, (end - first).cumsum())
+    return sparse.csr_array((np.ones(len(columns), bool), columns, starts))
+
+
+def _near_sensors(info: Any, radius: float) -> Any:
+    """Return the sparse matrix that links each sensor with those within a radius."""
     if info is None:
         raise ValueError("A radius over sensors needs their positions: give the trials info=.")
     positions = 1e3 * sensor_positions(info)
@@ -294,20 +297,10 @@ def _sensor_positions(info: Any) -> Array:
     if info["dev_head_t"] is not None and not on_device.all():  # EEG lies in the head's frame
         move = info["dev_head_t"]["trans"]
         positions[on_device] = positions[on_device] @ move[:3, :3].T + 1e3 * move[:3, 3]
-    return positions
-
-
-def _load_meshes(mesh: Any) -> dict[str, Any]:
-    from nilearn.surface import InMemoryMesh, load_surf_mesh
-
-    parts = getattr(mesh, "parts", mesh if isinstance(mesh, Mapping) else {"left": mesh})
-    if not set(parts) <= {"left", "right"}:
-        raise ValueError(f"Meshes are named 'left' and 'right', got {quote(parts)}.")
-    return {
-        name: InMemoryMesh(*map(np.asarray, parts[name]))
-        if isinstance(parts[name], tuple | list)
-        else load_surf_mesh(
-            os.fspath(parts[name]) if isinstance(parts[name], os.PathLike) else parts[name]
+    distances = cdist(positions, positions)
+    if 0 < radius < distances[distances > 0.1].min(initial=_CLOSEST_SENSORS):
+        raise ValueError(
+            f"radius is in mm, not metres or cm, so {radius:g} holds no neighbour. Try 40, or 0 "
+            "for single sensors."
         )
-        for name in sorted(parts)
-    }
+    return sparse.csr_array(distances <= radius * _SLACK)

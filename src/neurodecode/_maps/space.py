@@ -2,35 +2,65 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from neurodecode._core.masks import affine_in_mm, image_like, inside, voxels_of
+from neurodecode._core.saved import record
+from neurodecode._core.sensors import channel_keys
+from neurodecode._core.trials import Trials
 from neurodecode._engine.typing import Array
 
 
+@record
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """One hemisphere's surface."""
+
+    coordinates: Array
+    faces: Array
+
+
+@record
 @dataclass(frozen=True, eq=False)
 class Space:
-    """The places of a map, in C order.
+    """The places of a map, or the features of a trial, in C order.
 
     Attributes
     ----------
     axes : dict of str to ndarray
-        The name of each axis of the map, and its labels.
+        The name of each axis, and its labels. Only the first may differ between participants.
     mask : NIfTI image, optional
-    regions : ndarray of int, optional
-        Each of the mask's voxels' index into the regions, or -1, if the places are regions.
+    regions : list of ndarray of int, optional
+        Each region's voxels on the flattened grid of the mask, within the mask or not.
     info : mne.Info, optional
-    meshes : dict of str to nilearn mesh, optional
+    meshes : dict of "left" or "right" to Mesh, optional
     """
 
     axes: dict[str, Array]
     mask: Any = None
-    regions: Array | None = None
+    regions: list[Array] | None = None
     info: Any = None
-    meshes: dict[str, Any] | None = None
+    meshes: dict[str, Mesh] | None = None
+
+    @classmethod
+    def of_mask(cls, mask: Any) -> Self:
+        return cls({"voxel": np.arange(len(voxels_of(mask)))}, mask=mask)
+
+    @classmethod
+    def of_features(cls, trials: Trials) -> Self:
+        """Return the space of one trial."""
+        if trials.mask is not None:
+            return cls.of_mask(trials.mask)
+        if trials.info is not None:
+            axes = {"sensor": np.array(trials.info["ch_names"])}
+        else:
+            axes = {"feature": np.arange(trials.data.shape[1])}
+        if trials.data.ndim > 2:
+            axes["time"] = time_axis(trials)
+        return cls(axes, info=trials.info)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -40,79 +70,82 @@ class Space:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def kind(self) -> str:
+        """The name of the first axis."""
+        return next(iter(self.axes))
+
+    def keys(self) -> Array:
+        """Return what identifies each entry of the first axis in any participant."""
+        if self.kind == "voxel":
+            return voxels_of(self.mask)
+        return channel_keys(self.axes["sensor"]) if self.kind == "sensor" else self.axes[self.kind]
+
+    def describe(self) -> str:
+        return " x ".join(f"{len(labels)} by {axis}" for axis, labels in self.axes.items())
+
     def to_frame(self) -> pd.DataFrame:
-        """Return one row for each place; a voxel also has its coordinates in mm."""
+        """Return one row for each place; a voxel or vertex also has its coordinates in mm."""
         index = pd.MultiIndex.from_product(list(self.axes.values()), names=list(self.axes))
         frame = index.to_frame(index=False)
-        if "voxel" in self.axes:
-            voxels = np.argwhere(np.asarray(self.mask.dataobj))
-            frame[["x", "y", "z"]] = voxels @ self.mask.affine[:3, :3].T + self.mask.affine[:3, 3]
+        if self.kind == "voxel":
+            affine = affine_in_mm(self.mask)
+            frame[["x", "y", "z"]] = (
+                np.argwhere(inside(self.mask)) @ affine[:3, :3].T + affine[:3, 3]
+            )
+        elif self.meshes is not None:
+            points = np.concatenate([mesh.coordinates for mesh in self.meshes.values()])
+            frame[["x", "y", "z"]] = points[frame["vertex"]]
         return frame
 
-    def to_nifti(self, values: Array, fill: float) -> Any:
-        import nibabel
+    def _require(self, part: Any, where: str) -> None:
+        if part is None:
+            raise ValueError(f"This map lies over {' x '.join(self.axes)}, not {where}.")
 
-        if self.mask is None:
-            raise ValueError(f"This map lies over {' x '.join(self.axes)}, not in a volume.")
-        inside = np.asarray(self.mask.dataobj) != 0
-        volume = np.full(inside.shape, fill, dtype=np.float64)
-        volume[inside] = values if self.regions is None else np.append(values, fill)[self.regions]
-        return nibabel.Nifti1Image(volume, self.mask.affine)
+    def to_nifti(self, values: Array, fill: float) -> Any:
+        """Where regions overlap, the smaller lies on top."""
+        self._require(self.mask, "in a volume that all participants share")
+        volume = np.full(self.mask.shape, fill, dtype=np.float64)
+        if self.regions is None:
+            volume[inside(self.mask)] = values
+        else:
+            for k in np.argsort([-len(voxels) for voxels in self.regions], kind="stable"):
+                volume.flat[self.regions[k]] = values[k]
+            volume[~inside(self.mask)] = fill
+        return image_like(self.mask, volume)
 
     def to_evoked(self, values: Array) -> Any:
         import mne
 
-        if self.info is None:
-            raise ValueError(f"This map lies over {' x '.join(self.axes)}, not over sensors.")
-        info, times = self.info.copy(), self.axes.get("time", [0.0])
-        values = values.reshape(len(values), -1)
-        return mne.EvokedArray(values, info, tmin=times[0], verbose=False)
+        self._require(self.info, "over sensors")
+        info, times = self.info.copy(), self.axes.get("time", np.zeros(1))
+        if times.dtype.kind == "f" and len(times) > 1:  # they may be fewer than were recorded
+            step = (times[-1] - times[0]) / (len(times) - 1)
+            if not np.allclose(np.diff(times), step, rtol=1e-2):
+                raise ValueError(
+                    "MNE needs evenly spaced times, and these are not. Use to_frame()."
+                )
+            with info._unlock():
+                info["sfreq"] = 1 / step
+        evoked = mne.EvokedArray(values.reshape(len(values), -1), info, verbose=False)
+        return evoked.shift_time(float(times[0]), relative=False)
 
     def to_surface(self, values: Array, fill: float) -> Any:
-        from nilearn.surface import SurfaceImage
+        from nilearn.surface import InMemoryMesh, SurfaceImage
 
-        if self.meshes is None:
-            raise ValueError(f"This map lies over {' x '.join(self.axes)}, not on a surface.")
-        sizes = [mesh.n_vertices for mesh in self.meshes.values()]
+        self._require(self.meshes, "on a surface")
+        meshes = {
+            name: InMemoryMesh(m.coordinates, m.faces) for name, m in (self.meshes or {}).items()
+        }
+        sizes = [mesh.n_vertices for mesh in meshes.values()]
         whole = np.full(sum(sizes), fill, dtype=np.float64)
         whole[self.axes["vertex"]] = values
         parts = np.split(whole, np.cumsum(sizes)[:-1])
-        return SurfaceImage(self.meshes, dict(zip(self.meshes, parts, strict=True)))
-
-    def adjacency(self) -> Any:
-        """Return a sparse matrix that links the places that touch."""
-        import mne
-        from sklearn.feature_extraction.image import grid_to_graph
-
-        if self.regions is not None:
-            raise ValueError("Regions form no clusters; use the map's pvalues.")
-        if self.mask is not None:
-            return grid_to_graph(*self.mask.shape, mask=np.asarray(self.mask.dataobj) != 0)
-        if self.meshes is not None:
-            kept = self.axes["vertex"]
-            return edge_lengths(self.meshes)[kept][:, kept].astype(bool).tocoo()
-        if self.info is None:
-            return mne.stats.combine_adjacency(*self.shape)
-        if len(set(self.info.get_channel_types())) > 1:
-            raise ValueError("Clusters over sensors need one type of sensor; pick one first.")
-        with mne.use_log_level("WARNING"):
-            links, names = mne.channels.find_ch_adjacency(self.info, None)
-        if len(names) != len(self.info["ch_names"]):  # a template of the whole system
-            rows = pd.Index([n.replace(" ", "") for n in names]).get_indexer(
-                [name.replace(" ", "") for name in self.info["ch_names"]]
-            )
-            links = sparse.csr_array(links)[rows][:, rows]
-        return mne.stats.combine_adjacency(links, *self.shape[1:])
+        return SurfaceImage(meshes, dict(zip(meshes, parts, strict=True)))
 
 
-def edge_lengths(meshes: dict[str, Any]) -> Any:
-    """Return the sparse matrix of the distances along the edges of some meshes."""
-    blocks = []
-    for mesh in meshes.values():
-        faces, points = np.asarray(mesh.faces), np.asarray(mesh.coordinates, dtype=np.float64)
-        ends = faces.ravel(), np.roll(faces, 1, axis=1).ravel()
-        links = sparse.coo_array((np.ones(faces.size), ends), shape=(len(points),) * 2)
-        links = (links + links.T).tocoo()
-        links.data = np.linalg.norm(points[links.row] - points[links.col], axis=1)
-        blocks.append(links)
-    return sparse.block_diag(blocks, format="csr")
+def time_axis(trials: Trials) -> Array:
+    """Return the trials' times, or the numbers of their samples."""
+    if trials.data.ndim < 3:
+        raise ValueError(f"Trials x sensors x times are needed, got shape {trials.data.shape}.")
+    return np.arange(trials.data.shape[-1]) if trials.times is None else trials.times

@@ -177,8 +177,8 @@ def _search(
     """Fill `peak` and `lag`; the arrays from `factors` to `buffers` are scratch space.
 
     ``sum_t x[t] y[t + lag]`` is coefficient ``n_times - 1 + lag`` of y convolved with x reversed.
-    If the screen errs by at most e, every lag that wins or ties screens within 2e + TIED_PEAKS of the
-    top.
+    If the screen errs by at most e, every lag that wins or ties screens within 2e + TIED_PEAKS of
+    the top.
     """
     n_trials, n_rows, n_times = a.shape
     m, n_lags, first = len(w), 2 * max_lag + 1, n_times - 1 - max_lag

@@ -1,33 +1,24 @@
-"""Cross-validation plans: which trials leave training, and which are averaged into test items."""
+"""One participant's classes and folds, and how they change under a permutation."""
 
-import copy
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn import model_selection
 
 from neurodecode._core.checks import check_count
 from neurodecode._core.labels import factorize, quote
 from neurodecode._core.trials import Trials, per_trial
-from neurodecode._engine.typing import Array, RandomState
-from neurodecode.stats._exchange import Exchange, crossed
-from neurodecode.stats._permutations import short_seed
+from neurodecode._engine.typing import Array
+from neurodecode.decoding._plan import Plan, Splits, make_plan
+from neurodecode.decoding._splitting import Splitter, splitter_for
+from neurodecode.decoding._structure import Structure
+from neurodecode.stats._exchange import Exchange
+from neurodecode.stats._sequences import nested
 
-# Splitters that ignore the labels, so that their folds serve every permutation.
-_BLIND_SPLITTERS = (
-    model_selection.GroupKFold,
-    model_selection.GroupShuffleSplit,
-    model_selection.KFold,
-    model_selection.LeaveOneGroupOut,
-    model_selection.LeaveOneOut,
-    model_selection.LeavePGroupsOut,
-    model_selection.PredefinedSplit,
-    model_selection.RepeatedKFold,
-    model_selection.ShuffleSplit,
-    model_selection.TimeSeriesSplit,
-)
+# Folds that could be made anew for each permutation stay, if they leave this many labellings.
+_PLENTY = 1e6
 
 
 class Scheme(NamedTuple):
@@ -40,105 +31,9 @@ class Scheme(NamedTuple):
     same: Any = None
 
 
-class Splits(NamedTuple):
-    """Folds as parallel vectors, sorted by fold: trials that do not train, and those that test."""
-
-    removed: Array
-    removed_folds: Array
-    tested: Array
-    tested_folds: Array
-
-    @classmethod
-    def create(cls, pairs: Iterable[tuple[Any, Any]], n_trials: int) -> Self:
-        removed, tested, every = [], [], np.arange(n_trials)
-        for fold, (train, test) in enumerate(pairs):
-            try:
-                trains = np.bincount(every[train], minlength=n_trials)
-                tested.append(np.sort(every[test]))
-            except IndexError as error:
-                raise ValueError(f"Fold {fold} of cv does not fit the trials: {error}") from None
-            if trains.max() > 1 or trains[tested[-1]].any():
-                raise ValueError(f"Fold {fold} of cv trains on a test trial, or on a trial twice.")
-            removed.append(np.flatnonzero(trains == 0))
-        if not tested:
-            raise ValueError("cv has no folds. A generator of folds can be used only once.")
-        removed_folds, tested_folds = (
-            np.repeat(np.arange(len(rows)), [len(r) for r in rows]) for rows in (removed, tested)
-        )
-        return cls(np.concatenate(removed), removed_folds, np.concatenate(tested), tested_folds)
-
-
-class Plan(NamedTuple):
-    """One cross-validation under one labelling.
-
-    Fold f trains on all but ``removed[removed_starts[f]:removed_starts[f + 1]]``, and tests the
-    means of the rows ``blocks[block_starts[f]:block_starts[f + 1]]``.
-    """
-
-    labels: Array
-    removed: Array
-    removed_starts: Array
-    blocks: Array  # items x average
-    block_starts: Array
-    counts: Array  # folds x classes, in training
-
-    @property
-    def truth(self) -> Array:
-        """The class of each test item."""
-        return self.labels[self.blocks[:, 0]]
-
-    @property
-    def item_folds(self) -> Array:
-        """The fold of each test item."""
-        return np.repeat(np.arange(len(self.counts)), np.diff(self.block_starts))
-
-    @property
-    def removed_folds(self) -> Array:
-        """The fold of each entry of `removed`."""
-        return np.repeat(np.arange(len(self.counts)), np.diff(self.removed_starts))
-
-    @property
-    def item_weights(self) -> Array:
-        """What each correct item adds to the balanced accuracy."""
-        sizes = np.bincount(self.truth)
-        return 1 / (sizes[self.truth] * np.count_nonzero(sizes))
-
-    def training(self, fold: int) -> Array:
-        """Return the trials that a fold trains on."""
-        removed = self.removed[self.removed_starts[fold] : self.removed_starts[fold + 1]]
-        return np.delete(np.arange(len(self.labels)), removed)
-
-
-def make_plan(labels: Array, n_classes: int, splits: Splits | None, cells: Array, k: int) -> Plan:
-    """Form blocks of k consecutive trials within each cell of each fold's test trials.
-
-    Without `splits`, each block is a fold of its own.
-    """
-    rows = np.arange(len(labels)) if splits is None else splits.tested
-    folds = np.zeros_like(rows) if splits is None else splits.tested_folds
-    if k > 1:
-        keys = folds * (cells.max() + 1) + cells[rows]
-        order = keys.argsort(kind="stable")
-        keys = keys[order]
-        first, last = keys.searchsorted(keys), keys.searchsorted(keys, side="right")
-        order = order[np.arange(len(keys)) - first < (last - first) // k * k]
-        rows, folds = rows[order], folds[order]
-    blocks, block_folds = rows.reshape(-1, k), folds[::k]
-    if splits is None:
-        block_folds = np.arange(len(blocks))
-        removed, removed_folds = rows, block_folds.repeat(k)
-    else:
-        removed, removed_folds = splits.removed, splits.removed_folds
-    edges = np.arange(removed_folds.max(initial=-1) + 2)
-    gone = np.bincount(removed_folds * n_classes + labels[removed], minlength=edges[-1] * n_classes)
-    counts = np.bincount(labels, minlength=n_classes) - gone.reshape(-1, n_classes)
-    starts = removed_folds.searchsorted(edges), block_folds.searchsorted(edges)
-    return Plan(labels, removed, starts[0], blocks, starts[1], counts)
-
-
 @dataclass(frozen=True, eq=False)
-class Design:
-    """The checked labels and cross-validation of an analysis, and how its labels may be permuted.
+class Folds:
+    """The checked classes and cross-validation of one participant. They know no classifier.
 
     Attributes
     ----------
@@ -147,69 +42,84 @@ class Design:
         Under the true labels.
     splits : Splits or None
         None if each block is a fold.
-    splitter, groups
-        What makes the splits anew for each labelling, if they depend on it.
-    words, cells : ndarray of int or None
-        Each trial's value of `same`, and its combination of that with the class.
-    exchange : Exchange
-    scheme : str
-        The cross-validation, in words.
+    splitter : Splitter
+    structure : Structure
+    exchanges : list of Exchange
+        The ways in which labels are permuted.
+    on_permutation : {"keep", "split", "recast"}
+        Folds are usually balanced for the true labels. A permutation that unbalanced them would
+        score too low, and so make noise significant. So labels move within the folds, which are
+        kept; or the trials are split anew; or a list of folds follows the labels.
     """
 
     classes: Array
     plan: Plan
     splits: Splits | None
-    splitter: Any
-    groups: Array | None
-    words: Array | None
-    cells: Array | None
-    exchange: Exchange
-    scheme: str
+    splitter: Splitter
+    structure: Structure
+    exchanges: list[Exchange]
+    on_permutation: str = "keep"
 
     @classmethod
-    def create(
-        cls,
-        trials: Trials,
-        label: Any = None,
-        cv: Any = None,
-        groups: Any = None,
-        average: int = 1,
-        same: Any = None,
-        random_state: RandomState = None,
-    ) -> Self:
-        k = check_count(average, "average")
-        values = trials.labels if label is None else per_trial(trials, label, "label")
-        classes, labels = factorize(values)
-        _check_classes(classes, np.bincount(labels), k)
-        named = None if same is None else per_trial(trials, same, "same")
-        words = None if named is None else factorize(named)[1]
-        cells = None if words is None else crossed(labels, words)
-        if cells is not None and cells.max() < len(classes):  # the words are the classes
-            named = cells = None
-        groupings = [] if groups is None else [per_trial(trials, groups, "groups")]
-        if trials.runs is not None and len(factorize(trials.runs)[0]) > 1:
-            groupings.append(trials.runs)
+    def create(cls, trials: Trials, target: Array, scheme: Scheme, seed: int) -> Self:
+        """Take the trials with the class of each, and prepare no permutations yet."""
+        average = check_count(scheme.average, "average")
+        classes, labels = factorize(target)
+        _check_classes(classes, np.bincount(labels), average)
+        groups = None if scheme.groups is None else per_trial(trials, scheme.groups, "groups")
+        same = None if scheme.same is None else per_trial(trials, scheme.same, "same")
+        noun = scheme.groups if isinstance(scheme.groups, str) else "group"
+        items = None if scheme.label is None else trials.labels
+        structure = Structure.create(labels, trials.runs, groups, noun, same, items)
+        splitter = splitter_for(scheme.cv, structure, average, seed)
+        splits = splitter.split(labels)
+        plan = make_plan(labels, len(classes), splits, structure.cells(labels), average)
+        _check_plan(plan, splits, classes, splitter.name)
+        return cls(classes, plan, splits, splitter, structure, [])
 
-        held_out = factorize(groupings[0])[1] if groupings else None
-        unit = "run" if groups is None else groups if isinstance(groups, str) else "group"
-        splitter, scheme = _splitter(cv, None if held_out is None else unit, random_state)
-        if groups is None and not _takes_groups(splitter):
-            held_out = None
-        splits = None if splitter is None else _split(splitter, labels, held_out)
-        plan = make_plan(labels, len(classes), splits, labels if cells is None else cells, k)
-        _check_plan(plan, splits, classes, scheme)
-        exchange = Exchange.create(labels, named, groupings)
-        if splits is not None and (type(splitter) in _BLIND_SPLITTERS or isinstance(cv, Iterable)):
-            splitter, exchange = None, exchange.within_folds(splits.tested, splits.tested_folds)
-        return cls(classes, plan, splits, splitter, held_out, words, cells, exchange, scheme)
+    def permutable(self, scheme: Scheme, alone: bool) -> Self:
+        """Settle what permutations may exchange; `alone` is false for the member of a group."""
+        exchanges = self.structure.exchanges(alone)
+        first, follows_labels = exchanges[0], self.splitter.follows_labels
+        may_stay = len(exchanges) == 1 and (alone or first.words is None)
+        if (
+            self.splits is not None
+            and may_stay
+            and (first.moves_single_trials or not follows_labels)
+        ):
+            within = first.within(self.splits.signatures(first.units))
+            if within and (within.log_labellings() > math.log(_PLENTY) or not follows_labels):
+                return replace(self, exchanges=[within])
+        is_list = self.splitter.is_given and isinstance(scheme.cv, Iterable)
+        otherwise = "split" if follows_labels else "recast" if is_list else "keep"
+        return replace(self, exchanges=exchanges, on_permutation=otherwise)
 
     def permuted(self, labels: Array) -> Plan:
-        """Redo the plan, folds and blocks included, for other labels."""
-        splits = (
-            self.splits if self.splitter is None else _split(self.splitter, labels, self.groups)
-        )
-        cells = labels if self.cells is None else self.cells
+        """Redo the plan, blocks included, for other labels."""
+        splits = self.splits
+        if self.on_permutation == "split":
+            splits = self.splitter.split(labels)
+        elif self.on_permutation == "recast" and splits is not None:
+            splits = splits.recast(self._roles(splits, labels))
+        cells = self.structure.cells(labels)
         return make_plan(labels, len(self.classes), splits, cells, self.plan.blocks.shape[1])
+
+    def _roles(self, splits: Splits, labels: Array) -> Array:
+        """Let the nth unit of each class stand in for the one that truly is its nth."""
+        exchange, every = self.exchanges[0], np.arange(len(labels))
+        units = exchange.units if nested(exchange.units, splits.signatures(every)) else every
+        first = np.unique(units, return_index=True)[1]
+        strata = exchange.strata[exchange.units[first]]
+        roles = np.empty_like(first)
+        roles[np.lexsort((labels[first], strata))] = first[
+            np.lexsort((self.plan.labels[first], strata))
+        ]
+        return roles[units]
+
+    def immovable_classes(self) -> Array:
+        """Return the classes that some way of permuting never relabels."""
+        codes = [code for exchange in self.exchanges for code in exchange.immovable()]
+        return self.classes[sorted(set(codes))]
 
     def shuffled(self, rng: np.random.Generator) -> Plan:
         """Return the same plan on trials in a random order: every count stays, and no structure."""
@@ -219,52 +129,21 @@ class Design:
 
     def test_words_in_training(self) -> bool | None:
         """Tell whether any test item's value of `same` occurs in its training set."""
-        if self.words is None:
+        words = self.structure.same
+        if words is None:
             return None
-        plan, size = self.plan, self.words.max() + 1
-        keys, gone = np.unique(
-            plan.removed_folds * size + self.words[plan.removed], return_counts=True
-        )
-        tested = self.words[plan.blocks[:, 0]]
+        plan, size = self.plan, words.max() + 1
+        keys, gone = np.unique(plan.removed_folds * size + words[plan.removed], return_counts=True)
+        tested = words[plan.blocks[:, 0]]
         gone = gone[keys.searchsorted(plan.item_folds * size + tested)]
-        return bool((gone < np.bincount(self.words)[tested]).any())
+        return bool((gone < np.bincount(words)[tested]).any())
 
     def n_leftover(self) -> int:
         """Count the trials that could have been tested, but filled no block."""
-        candidates = self.plan.labels if self.splits is None else np.unique(self.splits.tested)
-        return len(candidates) - len(np.unique(self.plan.blocks))
-
-
-def _splitter(cv: Any, unit: str | None, random_state: RandomState) -> tuple[Any, str]:
-    """Return a splitter that splits alike each time, or None to leave out blocks; and its name.
-
-    `unit` names the groups or runs, if there are any.
-    """
-    if cv is None and unit:
-        return model_selection.LeaveOneGroupOut(), f"leaving out one {unit}"
-    if cv is None:
-        return None, "leaving out one block of trials"
-    if isinstance(cv, int | np.integer):
-        kind = model_selection.StratifiedGroupKFold if unit else model_selection.StratifiedKFold
-        cv = kind(cv)
-    splitter = copy.deepcopy(model_selection.check_cv(cv))
-    scheme = " ".join(repr(cv).split()) if hasattr(cv, "split") else "the given folds"
-    if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
-        splitter.random_state = short_seed(random_state)
-    return splitter, scheme
-
-
-def _takes_groups(splitter: Any) -> bool:
-    if not hasattr(splitter, "get_metadata_routing"):
-        return True
-    known = type(splitter).__module__.startswith("sklearn.")
-    return not known or bool(splitter.get_metadata_routing().consumes("split", ["groups"]))
-
-
-def _split(splitter: Any, labels: Array, groups: Array | None) -> Splits:
-    if isinstance(getattr(splitter, "random_state", None), np.random.RandomState):
-        splitter = copy.deepcopy(splitter)
-    return Splits.create(splitter.split(np.empty((len(labels), 1)), labels, groups), len(labels))
+        n_candidates = len(self.plan.labels)
+        if self.splits is not None and self.splitter.is_given:
+            n_candidates = len(np.unique(self.splits.tested))
+        return n_candidates - len(np.unique(self.plan.blocks))
 
 
 def _check_classes(classes: Array, sizes: Array, k: int) -> None:

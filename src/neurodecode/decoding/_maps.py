@@ -1,15 +1,15 @@
 """Decoding in every neighbourhood, and at every time."""
 
-from neurodecode._core.labels import folded, quote
-from neurodecode._maps.neighbourhoods import (
-    Neighbourhoods,
-    choose_neighbourhoods,
-    space_of,
-    time_axis,
-)
-from neurodecode._maps.score_map import ScoreMap, check_alike
+from typing import Any
+
+import numpy as np
+
+from neurodecode._core.group import naming
+from neurodecode._maps.layout import lay_out, shared_times, windows_of_time
+from neurodecode._maps.score_map import ScoreMap, score_map
 from neurodecode._maps.space import Space
 from neurodecode.decoding._analysis import Analysis
+from neurodecode.decoding._refit import RefittedMap
 from neurodecode.decoding._scorer import Layout, fast_path
 
 MAX_GENERALIZED_TIMES = 5_000
@@ -19,40 +19,53 @@ def map_neighbourhoods(
     analysis: Analysis,
     radius: float | None,
     time_radius: float | None,
-    given: Neighbourhoods | None,
+    given: Any,
+    min_participants: int | None,
 ) -> ScoreMap:
     """Decode from the neighbourhood of each place."""
-    check_alike(analysis.group, same_features=True)
-    hoods = choose_neighbourhoods(analysis.group[0].data, radius, time_radius, given)
-    return _map(analysis, space_of(hoods), Layout(hoods))
+    hoods = lay_out(analysis.group, radius, time_radius, given)
+    settings = analysis.settings("searchlight") | hoods[0]._reach
+    return _map(analysis, hoods[0]._space, [Layout(h) for h in hoods], min_participants, settings)
 
 
-def map_times(analysis: Analysis, generalize: bool) -> ScoreMap:
+def map_times(
+    analysis: Analysis, generalize: bool, time_radius: float, min_participants: int | None
+) -> ScoreMap:
     """Decode from all sensors at each time."""
-    check_alike(analysis.group, same_features=False)
-    times = time_axis(analysis.group[0].data)
-    if analysis.run.device is not None and not generalize:
+    space, layouts = shared_times(analysis.group), [Layout(None, generalize)] * len(analysis.group)
+    if analysis.tasks[0].run.device is not None and not generalize:
         raise ValueError("device= applies to generalize=True alone; leave it unset.")
-    if generalize and len(times) > MAX_GENERALIZED_TIMES:
-        raise ValueError(
-            f"{len(times):,} times are too many to generalize over: the limit is "
-            f"{MAX_GENERALIZED_TIMES:,}. Decimate the epochs."
-        )
-    space = Space({"train_time": times, "test_time": times} if generalize else {"time": times})
-    return _map(analysis, space, Layout(generalize=generalize))
-
-
-def _map(analysis: Analysis, space: Space, layout: Layout) -> ScoreMap:
-    classes = analysis.tasks[0].design.classes
-    for participant, (_, design, _) in zip(analysis.group, analysis.tasks, strict=True):
-        if sorted(map(folded, design.classes)) != sorted(map(folded, classes)):
+    if generalize:
+        if time_radius:
+            raise ValueError("generalize=True takes single times; leave time_radius unset.")
+        if space.size > MAX_GENERALIZED_TIMES:
             raise ValueError(
-                f"A group needs the same classes, but {participant.title} has "
-                f"{quote(design.classes)} and the first {quote(classes)}."
+                f"{space.size:,} times are too many to generalize over: the limit is "
+                f"{MAX_GENERALIZED_TIMES:,}. Decimate the epochs."
             )
-    decoders = [fast_path(analysis.estimator, "_fast_decoder", t, layout) for t in analysis.tasks]
-    if decoders[0] is None:
-        raise TypeError("Maps need a PooledGaussianNB, whose scores add over features.")
-    scores = analysis.scores(decoders, space.size)
-    chance = 1 / len(set(analysis.tasks[0].design.plan.truth))
-    return ScoreMap.create(scores, space, "balanced accuracy", chance)
+        space = Space({"train_time": space.axes["time"], "test_time": space.axes["time"]})
+    elif time_radius:
+        layouts = [Layout(hoods) for hoods in windows_of_time(analysis.group, time_radius)]
+    settings = analysis.settings("decode_over_time") | {"time_radius": time_radius}
+    return _map(analysis, space, layouts, min_participants, settings)
+
+
+def _map(
+    analysis: Analysis,
+    space: Space,
+    layouts: list[Layout],
+    min_participants: int | None,
+    settings: dict[str, Any],
+) -> ScoreMap:
+    group, estimator, tasks, decoders = analysis.group, analysis.estimator, analysis.tasks, []
+    for participant, task, layout in zip(group, tasks, layouts, strict=True):
+        with naming(participant, group):
+            fast = fast_path(estimator, "_fast_decoder", task, layout)
+            decoders.append(fast or RefittedMap.create(estimator, task, layout))
+    scoring, plans = tasks[0].scoring, [task.folds.plan for task in tasks]
+    must_measure = len(group) > 1 and not all(map(scoring.keeps_chance, plans))
+    scores = analysis.scores(decoders, space.size, min_participants, with_chance=must_measure)
+    chances = np.array([[scoring.chance(plan)] for plan in plans])
+    if scores.own_chance is None and np.ptp(chances):
+        scores = scores._replace(own_chance=chances.repeat(space.size, axis=1))
+    return score_map(scores, group, space, scoring.name, chances.item(0), settings)

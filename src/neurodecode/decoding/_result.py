@@ -9,7 +9,9 @@ import pandas as pd
 from neurodecode._core.labels import quote
 from neurodecode._core.result import left_out
 from neurodecode._engine.typing import Array
-from neurodecode.stats._permutations import Tested
+from neurodecode.decoding._scoring import SCORE_NAMES
+from neurodecode.stats._permutations import ALPHA, Tested, permutation_pvalue
+from neurodecode.stats._prevalence import prevalence_bound
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,7 +21,10 @@ class TrialDecoding(Tested):
     Attributes
     ----------
     confusion : pandas.DataFrame
-        Counts of test items, true x predicted, with sorted labels.
+        Counts of test items, true x predicted, with sorted labels; a group's are added up.
+    participants : list
+        Their names: a dict's keys, or 1, 2, 3 and so on.
+    participant_scores : ndarray of shape (n_participants,)
     average : int
         The trials averaged into each test item. Forming those blocks uses the test labels.
     n_leftover : int
@@ -32,7 +37,7 @@ class TrialDecoding(Tested):
     chance : pandas.Series or None
         Each class's contribution under shuffled labels.
     null_distribution : ndarray of shape (n_permutations,) or None
-        The balanced accuracy under each permutation.
+        The score under each permutation.
     immovable_classes : ndarray
         Classes that no permutation can relabel, and of which `pvalue` thus says nothing.
     n_features_left_out : int
@@ -40,19 +45,34 @@ class TrialDecoding(Tested):
     info, times
         Those of the trials, for plots.
     settings : dict
-        The estimator, the cross-validation and the seed, in words.
+        The estimator, the score, the cross-validation and the seed, in words.
     """
 
     confusion: pd.DataFrame
+    participants: list[Any]
+    participant_scores: Array
     average: int
     n_leftover: int
     test_words_in_training: bool | None
-    contributions: Array | None
-    chance: pd.Series | None
     immovable_classes: Array
     n_features_left_out: int
     info: Any
     times: Array | None
+    _balanced: Array  # each participant's balanced accuracy
+    _counts: Array  # participants x (correct items, all items)
+    _own_null: Array | None  # participants x permutations, in a group
+    contributions: Array | None = None
+    chance: pd.Series | None = None
+
+    @property
+    def score(self) -> float:
+        """The score that ``scoring`` named; a group's is the mean."""
+        return float(self.participant_scores.mean())
+
+    @property
+    def n_participants(self) -> int:
+        """The size of the group."""
+        return len(self.participants)
 
     @property
     def labels(self) -> Array:
@@ -71,19 +91,45 @@ class TrialDecoding(Tested):
 
     @property
     def balanced_accuracy(self) -> float:
-        """The mean accuracy of the classes that were tested."""
-        return float(self.to_frame()["accuracy"].mean())
+        """The classes' mean accuracy, found fold by fold unless ``cv="leave_one_out"``."""
+        return float(self._balanced.mean())
 
     @property
     def majority_baseline(self) -> float:
         """The accuracy of always naming the class with the most test items."""
         return float(self.confusion.to_numpy().sum(axis=1).max() / self.n_items)
 
-    def _tested(self) -> tuple[str, float]:
-        return "balanced accuracy", self.balanced_accuracy
+    @property
+    def prevalence(self) -> float | None:
+        """A lower 95% bound on the share of people with the effect; None without permutations.
 
-    def to_frame(self) -> pd.DataFrame:
-        """Return each class's test items and accuracy."""
+        A group's `pvalue` asks only whether at least one participant has it.
+        """
+        if self.pvalue is None:
+            return None
+        n_significant = np.count_nonzero(self._own_pvalues() <= ALPHA)
+        return float(prevalence_bound(n_significant, self.n_participants) * (self.pvalue <= ALPHA))
+
+    def _own_pvalues(self) -> Array:
+        if self._own_null is None:
+            return np.full(self.n_participants, np.nan if self.pvalue is None else self.pvalue)
+        return permutation_pvalue(self.participant_scores, self._own_null)
+
+    def _tested(self) -> tuple[str, float]:
+        return SCORE_NAMES[self.settings["scoring"]], self.score
+
+    def to_frame(self, participants: bool = False) -> pd.DataFrame:
+        """Return each class's test items and accuracy, or each participant's score and p-value."""
+        if participants:
+            columns = {
+                "participant": self.participants,
+                "score": self.participant_scores,
+                "pvalue": self._own_pvalues(),
+                "balanced_accuracy": self._balanced,
+                "accuracy": self._counts[:, 0] / self._counts[:, 1],
+                "n_items": self._counts[:, 1],
+            }
+            return pd.DataFrame(columns)
         counts = self.confusion.to_numpy()
         frame = pd.DataFrame(
             {"label": self.labels, "n_items": counts.sum(axis=1), "n_correct": counts.diagonal()}
@@ -95,8 +141,15 @@ class TrialDecoding(Tested):
             f"accuracy {self.accuracy:.3f} (majority baseline {self.majority_baseline:.3f})",
             f"balanced {self.balanced_accuracy:.3f}",
             f"{self.n_items} test items of average={self.average}",
-            *self._test_headline(),
         ]
+        if self.settings["scoring"] == "roc_auc":
+            parts.insert(0, f"ROC AUC {self.score:.3f}")
+        if self.n_participants > 1:
+            parts.append(f"{self.n_participants} participants")
+        parts += self._test_headline()
+        if self.n_participants > 1 and self.prevalence is not None:
+            parts[-1] += " for an effect in at least one"
+            parts.append(f"prevalence at least {self.prevalence:.2f}")
         if self.null_distribution is not None and len(self.immovable_classes):
             parts.append(f"{quote(self.immovable_classes)} could not be permuted")
         if self.test_words_in_training is not None:

@@ -1,28 +1,30 @@
 """Between the analyses and the classifiers: what either may ask of the other.
 
 Any classifier is refitted. One that can do better has the methods ``_fast_predictor(task)``, for
-whole trials, and ``_fast_decoder(task, layout)``, for maps.
+whole trials, and ``_fast_decoder(task, layout)``, for maps. Either may decline with None.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from neurodecode._core.trials import Trials
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode._maps.driver import Grain, Observed, Patch
 from neurodecode._maps.neighbourhoods import Neighbourhoods
-from neurodecode.decoding._folds import Design, Plan
+from neurodecode.decoding._folds import Folds
+from neurodecode.decoding._plan import Plan
+from neurodecode.decoding._scoring import Predictions, Scoring
 
 
 class Task(NamedTuple):
     """What one participant's trials are to be decoded under."""
 
     trials: Trials
-    design: Design
+    folds: Folds
+    scoring: Scoring
+    seed: int
     run: Run
 
 
@@ -33,10 +35,10 @@ class Layout(NamedTuple):
     generalize: bool = False  # each place is then a training time and a test time
 
 
-class Predictions(NamedTuple):
-    """Each test item's predicted class, and the number of features that were flat or NaN."""
+class Predicted(NamedTuple):
+    """The predictions under each of some plans, and how many features were flat or NaN."""
 
-    classes: Array
+    predictions: list[Predictions]
     n_flat: int
 
 
@@ -46,8 +48,8 @@ class Predictor(Protocol):
     def batch_size(self, plan: Plan) -> int:
         """Say how many plans like this one are best predicted together."""
 
-    def predict(self, plans: Sequence[Plan], run: Run) -> list[Predictions]:
-        """Predict every test item of each plan."""
+    def predict(self, plans: Sequence[Plan], run: Run) -> Predicted:
+        """Predict every test item of each plan, with the evidence if the score needs it."""
 
 
 class Decoder(Protocol):
@@ -70,19 +72,19 @@ class DecodingScorer(Patch):
     """A decoder as the map driver takes it. A permutation draws the trials' classes."""
 
     decoder: Decoder
-    design: Design
+    folds: Folds
     places: slice = field(default_factory=lambda: slice(0, 0))
 
     def grain(self, n_participants: int, n_permutations: int) -> Grain:
         return self.decoder.grain(n_participants, n_permutations)
 
     def at(self, places: slice) -> "DecodingScorer":
-        return DecodingScorer(self.decoder, self.design, places)
+        return DecodingScorer(self.decoder, self.folds, places)
 
     def observed(self) -> Observed:
-        scores, n_flat = self.decoder.score(self.places, [self.design.plan])
+        scores, n_flat = self.decoder.score(self.places, [self.folds.plan])
         return Observed(scores[0], n_flat)
 
     def permuted(self, draws: Array) -> Array:
-        plans = [self.design.permuted(labels) for labels in draws]
-        return np.asarray(self.decoder.score(self.places, plans).scores)
+        plans = [self.folds.permuted(labels) for labels in draws]
+        return self.decoder.score(self.places, plans).scores

@@ -7,22 +7,26 @@ import numpy as np
 import pandas as pd
 
 from neurodecode._core.checks import check_any_feature
+from neurodecode._core.group import naming
 from neurodecode._engine.chunks import ENOUGH_CHUNKS
 from neurodecode._engine.run import Run
+from neurodecode._engine.typing import Array
 from neurodecode._maps.driver import Grain, Observed
 from neurodecode.decoding._analysis import Analysis
-from neurodecode.decoding._folds import Plan
-from neurodecode.decoding._refit import Refitted
+from neurodecode.decoding._plan import Plan
+from neurodecode.decoding._refit import RefittedTrials
 from neurodecode.decoding._result import TrialDecoding
-from neurodecode.decoding._scorer import Predictions, Predictor, fast_path
+from neurodecode.decoding._scorer import Predicted, Predictor, Task, fast_path
+from neurodecode.decoding._scoring import Predictions, Scoring
 
 
 class _OnePlace(NamedTuple):
-    """A predictor as a decoder of a map with one place. It knows the true labels' outcome."""
+    """A predictor as the decoder of a map with one place. It knows the true labels' outcome."""
 
     predictor: Predictor
+    scoring: Scoring
     plan: Plan
-    observed: Predictions
+    observed: Predicted
     device: str | None
 
     def grain(self, n_participants: int, n_permutations: int) -> Grain:
@@ -30,35 +34,54 @@ class _OnePlace(NamedTuple):
         return Grain(1, size, size)
 
     def score(self, places: slice, plans: Sequence[Plan]) -> Observed:
-        if plans[0] is self.plan:
-            found = [self.observed]
-        else:
+        found = self.observed
+        if plans[0] is not self.plan:
             found = self.predictor.predict(plans, Run(device=self.device))
-        hits = (p.item_weights[f.classes == p.truth] for p, f in zip(plans, found, strict=True))
-        return Observed(np.array([[weights.sum()] for weights in hits]), self.observed.n_flat)
+        scores = np.array(list(map(self.scoring.score, plans, found.predictions)))
+        return Observed(scores[:, None], found.n_flat)
 
 
-def classify(analysis: Analysis, observed: Predictions | None = None) -> TrialDecoding:
-    """Predict the test items, unless their predictions are given, and test the score."""
-    (task,), estimator, run = analysis.tasks, analysis.estimator, analysis.run
-    trials, design, plan, classes = task.trials, task.design, task.design.plan, task.design.classes
-    predictor = fast_path(estimator, "_fast_predictor", task) or Refitted.create(estimator, task)
-    observed = observed or predictor.predict([plan], run)[0]
-    check_any_feature(trials.data[0].size - observed.n_flat)
-    scores = analysis.scores([_OnePlace(predictor, plan, observed, run.device)], 1)
-    counts = np.bincount(plan.truth * len(classes) + observed.classes, minlength=len(classes) ** 2)
+def classify(analysis: Analysis, known: Sequence[Predicted | None] | None = None) -> TrialDecoding:
+    """Predict each participant's test items, unless those are `known`, and test the score."""
+    group, tasks, decoders = analysis.group, analysis.tasks, []
+    for participant, task, found in zip(group, tasks, known or [None] * len(tasks), strict=True):
+        with naming(participant, group):
+            predictor = fast_path(analysis.estimator, "_fast_predictor", task)
+            predictor = predictor or RefittedTrials.create(analysis.estimator, task)
+            found = found or predictor.predict([task.folds.plan], task.run)
+            check_any_feature(task.trials.data[0].size - found.n_flat)
+        decoders.append(_OnePlace(predictor, task.scoring, task.folds.plan, found, task.run.device))
+    scores = analysis.scores(decoders, 1)
+
+    predictions = [decoder.observed.predictions[0] for decoder in decoders]
+    classes = np.unique(np.concatenate([task.folds.classes for task in tasks]))
+    counts = np.array([_confusion(*each, classes) for each in zip(tasks, predictions, strict=True)])
+    balanced = tasks[0].scoring._replace(kind="balanced_accuracy")
+    seen = [task.folds.test_words_in_training() for task in tasks]
     axes = pd.Index(classes, name="true"), pd.Index(classes, name="predicted")
     return TrialDecoding(
-        confusion=pd.DataFrame(counts.reshape(len(classes), -1), *axes),
-        average=plan.blocks.shape[1],
-        n_leftover=design.n_leftover(),
-        test_words_in_training=design.test_words_in_training(),
-        contributions=None,
-        chance=None,
-        null_distribution=scores.null,
-        immovable_classes=classes[design.exchange.immovable()],
-        n_features_left_out=observed.n_flat,
-        info=trials.info,
-        times=trials.times,
-        settings=analysis.settings,
+        confusion=pd.DataFrame(counts.sum(axis=0), *axes),
+        participants=[participant.name for participant in group],
+        participant_scores=scores.observed[:, 0],
+        average=tasks[0].folds.plan.blocks.shape[1],
+        n_leftover=sum(task.folds.n_leftover() for task in tasks),
+        test_words_in_training=None if seen[0] is None else any(seen),
+        immovable_classes=np.unique(np.concatenate([t.folds.immovable_classes() for t in tasks])),
+        n_features_left_out=scores.n_flat,
+        info=tasks[0].trials.info if len(tasks) == 1 else None,
+        times=tasks[0].trials.times if len(tasks) == 1 else None,
+        _balanced=np.array(
+            [balanced.score(t.folds.plan, p) for t, p in zip(tasks, predictions, strict=True)]
+        ),
+        _counts=np.stack([counts.trace(axis1=1, axis2=2), counts.sum(axis=(1, 2))], axis=1),
+        _own_null=scores.own_null if scores.own_null.size else None,
+        null_distribution=scores.null if scores.null.size else None,
+        settings=analysis.settings("decode_trials"),
     )
+
+
+def _confusion(task: Task, predictions: Predictions, classes: Array) -> Array:
+    """Count true x predicted test items, among the classes of the whole group."""
+    codes, n = classes.searchsorted(task.folds.classes), len(classes)
+    cells = codes[task.folds.plan.truth] * n + codes[predictions.classes]
+    return np.bincount(cells, minlength=n * n).reshape(n, n)

@@ -5,6 +5,7 @@ from neurodecode.io._bids import read_bids
 from neurodecode.io._epochs import read_epochs
 from neurodecode.io._fmri import read_fmri
 from neurodecode.io._matlab import read_mitchell, read_passact
+from neurodecode.io._results import read_result
 from neurodecode.io._similarity import from_rsatoolbox, read_similarity, to_rsatoolbox
 from neurodecode.io._tables import read_table, split_by_rating
 
@@ -16,6 +17,7 @@ __all__ = [
     "read_fmri",
     "read_mitchell",
     "read_passact",
+    "read_result",
     "read_similarity",
     "read_table",
     "split_by_rating",

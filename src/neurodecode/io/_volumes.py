@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from neurodecode._core.checks import same_affine
-from neurodecode._core.trials import load_mask
+from neurodecode._core.masks import load_mask
 from neurodecode._engine.chunks import spans
 from neurodecode._engine.memory import check_memory
 from neurodecode._engine.typing import Array

@@ -10,7 +10,8 @@ from neurodecode._engine.jit import kernel
 from neurodecode._engine.lanes import WIDTH, load, prefetch, spread, store
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
-from neurodecode.decoding._folds import Plan
+from neurodecode.decoding._plan import Plan
+from neurodecode.decoding._scoring import Scoring
 from neurodecode.naive_bayes._kernels import average, five_distances
 from neurodecode.naive_bayes._moments import Moments, Workspace, refit
 from neurodecode.naive_bayes._rule import Offsets, Rule
@@ -24,12 +25,13 @@ class Fitted(NamedTuple):
     plan: Plan
     offsets: Offsets
     moments: Moments
+    weights: Array  # what each correct item adds to the score
 
     @classmethod
-    def create(cls, responses: Responses, plan: Plan, rule: Rule) -> Self:
+    def create(cls, responses: Responses, plan: Plan, rule: Rule, scoring: Scoring) -> Self:
         means, squares, sizes = all_moments(responses, plan.labels, plan.counts.shape[1], Run())
         moments = Moments.create(means, squares, sizes, rule.weights)
-        return cls(responses, plan, rule.offsets(plan.counts), moments)
+        return cls(responses, plan, rule.offsets(plan.counts), moments, scoring.weights(plan))
 
     def item_spans(self, most: int) -> list[slice]:
         """Cut the test items into spans of at most `most`: parts of a fold, or whole folds."""
@@ -77,7 +79,7 @@ def _add_scores(
         while plan.block_starts[fold + 1] <= first + item:
             fold += 1
         if fold != fitted:
-            refit(tile, plan, fold, moments, work)
+            refit(tile, plan, fold, offsets.over_all[fold], moments, work)
             fitted, used[:] = fold, 0.0
             for column in range(0, tile.width, period):
                 in_use, weights = precision[column:], moments.weights[column:]

@@ -9,7 +9,6 @@ from neurodecode._engine.device import batch_size, torch_on
 from neurodecode._engine.jit import kernel, summing_kernel
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
-from neurodecode.decoding._folds import Plan
 from neurodecode.decoding._winners import TIED_SCORES
 from neurodecode.naive_bayes._fitted import Fitted
 from neurodecode.naive_bayes._moments import TILE, refit
@@ -28,13 +27,13 @@ class _TimeWeights(NamedTuple):
 
     @classmethod
     def create(cls, fitted: Fitted, fold: int) -> Self:
-        responses, plan, offsets, moments = fitted
+        responses, plan, offsets, moments, _ = fitted
         shape, n_features = responses.data.shape[1:], responses.n_features
         means: Array = np.empty((len(moments.means), n_features))
         precision: Array = np.empty(n_features)
         for features in spans(n_features, 8 * TILE):
             tile, part, work = fitted.part(features)
-            refit(tile, plan, fold, part, work)
+            refit(tile, plan, fold, offsets.over_all[fold], part, work)
             means[:, features] = work.means[:, : tile.width]
             precision[features] = work.precision[: tile.width]
         used = (moments.weights[:n_features] * (precision > 0)).reshape(shape).sum(axis=0)
@@ -51,7 +50,7 @@ class _TimeWeights(NamedTuple):
 
 
 def across_times(items: slice, fitted: Fitted, device: str | None) -> Array:
-    """Return the items' share of the balanced accuracy, for training time x test time."""
+    """Return the items' share of the accuracy, for training time x test time."""
     folds, (_, n_sensors, n_times) = fitted.plan.item_folds[items], fitted.responses.data.shape
     total = np.zeros((n_times, n_times))
     item_bytes = 8 * n_times * (n_sensors + n_times * fitted.plan.counts.shape[1])
@@ -60,17 +59,18 @@ def across_times(items: slice, fitted: Fitted, device: str | None) -> Array:
         model = _TimeWeights.create(fitted, fold)
         tested = items.start + np.flatnonzero(folds == fold)
         batches = [tested[span] for span in spans(len(tested), size)]
-        shared = fitted.responses.data, fitted.plan, model, model.coef.astype(np.float32), device
+        shared = fitted, model, model.coef.astype(np.float32), device
         for part in Run().map(_generalize, batches, *shared):
             total += part
     return total.T
 
 
 def _generalize(
-    items: Array, data: Array, plan: Plan, model: _TimeWeights, coef32: Array, device: str | None
+    items: Array, fitted: Fitted, model: _TimeWeights, coef32: Array, device: str | None
 ) -> Array:
     """Return test time x training time hits, weighted: one matrix product for all of them."""
-    blocks, truth, weights = plan.blocks[items], plan.truth[items], plan.item_weights[items]
+    data, plan = fitted.responses.data, fitted.plan
+    blocks, truth, weights = plan.blocks[items], plan.truth[items], fitted.weights[items]
     x = data[blocks[:, 0]] if blocks.shape[1] == 1 else data[blocks].mean(axis=1, dtype=np.float64)
     x = (x - model.origin) * model.scale
     n_sensors, n_times = x.shape[1:]

@@ -20,7 +20,7 @@ from neurodecode._engine.lanes import (
     where_greater,
 )
 from neurodecode._engine.typing import Array
-from neurodecode.decoding._folds import Plan
+from neurodecode.decoding._plan import Plan
 from neurodecode.decoding._winners import TIED_SCORES
 from neurodecode.naive_bayes._moments import (
     Moments,
@@ -173,7 +173,7 @@ def add_tile(
     hits: Array,
 ) -> None:
     """Add a tile's share to items x classes `scores`, and to classes x features `hits` if any."""
-    plan, (half_dof, bonus, _), by_class, sizes = one
+    plan, (half_dof, bonus, _, over_all), by_class, sizes = one
     class_moments(tile, by_class, sizes, moments)
     finish_moments(moments, sizes, weights)
     work.moved[:] = True
@@ -184,13 +184,13 @@ def add_tile(
         fused, used = False, all_used
         if end == first + 1 and plan.removed_starts[fold + 1] - plan.removed_starts[fold] == k:
             own = plan.labels[blocks[first, 0]]
-            rest = plan.counts[fold, own]
+            rest = 0 if over_all[fold] else plan.counts[fold, own]
             if rest and k == 1:  # compiled apart, without the loop over the block
                 fused = _leave_block_out(tile, blocks, first, 1, own, rest, moments, distances)
             elif rest:
                 fused = _leave_block_out(tile, blocks, first, k, own, rest, moments, distances)
         if not fused:
-            used = refit(tile, plan, fold, moments, work)
+            used = refit(tile, plan, fold, over_all[fold], moments, work)
         for item in range(first, end):
             if len(hits) or not fused:
                 average(tile, blocks, item, work.item)

@@ -1,7 +1,7 @@
 """Naive Bayes at each place or time, from the scores of single features.
 
 Log scores add over features. So a neighbourhood's is a sum of its voxels', and a time's a sum over
-sensors. Each function here returns what some test items add to a map of balanced accuracies.
+sensors. Each function here returns what some test items add to a map of accuracies.
 """
 
 from collections.abc import Sequence
@@ -16,9 +16,9 @@ from neurodecode._engine.lanes import WIDTH, load, padded, spread, store
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode._maps.driver import ALL_PLACES, Grain, Observed
-from neurodecode._maps.neighbourhoods import members_of
-from neurodecode.decoding._folds import Plan
+from neurodecode.decoding._plan import Plan
 from neurodecode.decoding._scorer import Layout, Task
+from neurodecode.decoding._scoring import Scoring
 from neurodecode.decoding._winners import winners
 from neurodecode.naive_bayes._fitted import Fitted
 from neurodecode.naive_bayes._generalization import across_times
@@ -31,6 +31,7 @@ class LocalBayes(NamedTuple):
 
     responses: Responses
     rule: Rule
+    scoring: Scoring
     layout: Layout
     device: str | None
 
@@ -39,21 +40,24 @@ class LocalBayes(NamedTuple):
         # A map reads the data many times, so any conversion is made once.
         data, labels = task.trials.data, task.trials.labels
         converted = Responses(data, labels).window(slice(0, data[0].size)).X.reshape(data.shape)
-        return cls(Responses(converted, labels), rule, layout, task.run.device)
+        return cls(Responses(converted, labels), rule, task.scoring, layout, task.run.device)
 
     def grain(self, n_participants: int, n_permutations: int) -> Grain:
         size = 2 * WORKING_SET // (n_participants * self.responses.data.size)
         return Grain(ALL_PLACES, min(size, 4 * n_permutations // ENOUGH_CHUNKS), 1)
 
     def score(self, places: slice, plans: Sequence[Plan]) -> Observed:
-        maps = [self._map(Fitted.create(self.responses, plan, self.rule)) for plan in plans]
+        maps = [
+            self._map(Fitted.create(self.responses, plan, self.rule, self.scoring))
+            for plan in plans
+        ]
         return Observed(np.array([each.scores.ravel() for each in maps]), maps[0].n_flat)
 
     def _map(self, fitted: Fitted) -> Observed:
         live, plan = fitted.moments.weights[: self.responses.n_features] > 0, fitted.plan
         n_classes, largest_fold = plan.counts.shape[1], np.diff(plan.block_starts).max()
         if self.layout.hoods is not None:
-            starts, members = members_of(self.layout.hoods, live)
+            starts, members = self.layout.hoods._of_usable(live)
             empty = np.diff(starts) == 0
             n_scores = max(4 * WIDTH, min(largest_fold * n_classes, WORKING_SET // len(live)))
             chunks = fitted.item_spans(max(1, n_scores // n_classes))
@@ -73,7 +77,7 @@ class LocalBayes(NamedTuple):
 
 
 def at_each_time(items: slice, fitted: Fitted) -> Array:
-    """Return the items' share of the balanced accuracy at each time."""
+    """Return the items' share of the accuracy at each time."""
     _, n_sensors, n_times = fitted.responses.data.shape
     priors = fitted.log_priors(items)
     scores = padded((*priors.shape, n_times))
@@ -82,11 +86,11 @@ def at_each_time(items: slice, fitted: Fitted) -> Array:
         features = slice(sensors.start * n_times, sensors.stop * n_times)
         fitted.add_scores(features, items, n_times, scores)
     plan = fitted.plan
-    return plan.item_weights[items] @ (winners(scores)[:, :n_times] == plan.truth[items, None])
+    return fitted.weights[items] @ (winners(scores)[:, :n_times] == plan.truth[items, None])
 
 
 def in_neighbourhoods(items: slice, fitted: Fitted, starts: Array, members: Array) -> Array:
-    """Return the items' share of the balanced accuracy in each neighbourhood."""
+    """Return the items' share of the accuracy in each neighbourhood."""
     priors, n_features = fitted.log_priors(items), fitted.responses.n_features
     by_feature = padded((n_features, priors.size))
     for tile in spans(n_features, 2 * TILE):
@@ -99,7 +103,7 @@ def in_neighbourhoods(items: slice, fitted: Fitted, starts: Array, members: Arra
     chunks = spans(n_places, int(min(2 * LONGEST // n_additions, IN_CACHE // 2 // priors.size)))
     shared = by_feature, priors, starts, members
     predicted = np.concatenate(list(Run().map(_local_winners, chunks, *shared)))
-    return (predicted == fitted.plan.truth[items]) @ fitted.plan.item_weights[items]
+    return (predicted == fitted.plan.truth[items]) @ fitted.weights[items]
 
 
 def _local_winners(

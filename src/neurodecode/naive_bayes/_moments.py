@@ -30,7 +30,7 @@ from neurodecode._engine.lanes import (
     where_greater,
 )
 from neurodecode._engine.typing import Array
-from neurodecode.decoding._folds import Plan
+from neurodecode.decoding._plan import Plan
 
 TILE = 512
 
@@ -163,15 +163,19 @@ def finish_moments(moments: Moments, sizes: Array, given_weights: Array) -> None
 
 
 @kernel
-def to_precision(moments: Moments, means: Array, sizes: Array, squares: Array, out: Array) -> float:
+def to_precision(
+    moments: Moments, means: Array, sizes: Array, squares: Array, over_all: bool, out: Array
+) -> float:
     """Set `out` to weight / sum of squares for a training set, and return the weight in use.
 
     A feature that is constant there is ignored. One that is constant only within each class has
-    its sum of squares raised to the floor.
+    its sum of squares raised to the floor. `over_all` is that of `Offsets`.
     """
     used = zero = spread(0.0)
     for v in range(0, len(out), WIDTH):
         left, floor, weight = load(squares, v), load(moments.floor, v), load(moments.weights, v)
+        if over_all:
+            left = left + _between(means, v, sizes)
         if any_greater(floor, left):
             if_low = where_greater(floor, _between(means, v, sizes), zero, weight)
             weight = where_greater(floor, left, if_low, weight)
@@ -182,7 +186,9 @@ def to_precision(moments: Moments, means: Array, sizes: Array, squares: Array, o
 
 
 @kernel
-def refit(tile: Tile, plan: Plan, fold: int, moments: Moments, work: Workspace) -> float:
+def refit(
+    tile: Tile, plan: Plan, fold: int, over_all: bool, moments: Moments, work: Workspace
+) -> float:
     """Put a fold's means and precisions into `work`, and return the weight in use."""
     X, start, width = tile
     means, squares, precision, _, moved = work
@@ -213,4 +219,4 @@ def refit(tile: Tile, plan: Plan, fold: int, moments: Moments, work: Workspace) 
                 mean, lost = without_trials(load(full, at), load(means, at), share)
                 store(means, at, mean)
                 store(squares, v, load(squares, v) - lost)
-    return to_precision(moments, means, remaining, squares, precision)
+    return to_precision(moments, means, remaining, squares, over_all, precision)

@@ -46,7 +46,8 @@ class PooledGaussianNB(ScoringClassifier):
     theta_ : ndarray of shape (n_classes, ...)
         Each class's mean trial.
     var_ : ndarray of the shape of a trial
-        The within-class sum of squares over (trials - classes).
+        The within-class sum of squares over (trials - classes). If hardly any class has a second
+        trial, it is the variance of all trials.
     """
 
     class_count_: Array
@@ -98,9 +99,13 @@ class PooledGaussianNB(ScoringClassifier):
             means, sizes = self.theta_.reshape(means.shape) + share[:, None] * step, before + sizes
         self.classes_, self.class_count_, self._rule = classes, sizes, rule
         self.theta_, self._squares = means.reshape(-1, *self._shape), squares
-        dof = max(1, sizes.sum() - np.count_nonzero(sizes))
-        self.var_ = squares.clip(min=0).reshape(self._shape) / dof
-        self._precision, self._used = precisions(means, squares, sizes, rule.weights)
+        dof = sizes.sum() - np.count_nonzero(sizes)
+        over_all = bool(rule.is_too_few(dof))
+        self._precision, self._used = precisions(means, squares, sizes, rule.weights, over_all)
+        if over_all:
+            squares = squares + sizes @ np.square(means - sizes @ means / sizes.sum())
+            dof = sizes.sum() - 1
+        self.var_ = squares.clip(min=0).reshape(self._shape) / max(1, dof)
 
     def _log_scores(self, trials: Responses) -> Array:
         shared = trials, self.theta_.reshape(len(self.classes_), -1), self._precision, self._absent
@@ -112,19 +117,25 @@ class PooledGaussianNB(ScoringClassifier):
         return Rule.create(self.priors, self.debias, self.feature_weights, n_classes, shape)
 
     def _fast_predictor(self, task: Task) -> WholeBayes:
-        rule = self._rule_for(len(task.design.classes), task.trials.data.shape[1:])
-        return WholeBayes(Responses(task.trials.data, task.trials.labels), rule)
+        rule = self._rule_for(len(task.folds.classes), task.trials.data.shape[1:])
+        return WholeBayes(
+            Responses(task.trials.data, task.trials.labels), rule, not task.scoring.counts_hits
+        )
 
-    def _fast_decoder(self, task: Task, layout: Layout) -> LocalBayes:
-        rule = self._rule_for(len(task.design.classes), task.trials.data.shape[1:])
+    def _fast_decoder(self, task: Task, layout: Layout) -> LocalBayes | None:
+        if not task.scoring.counts_hits:
+            return None
+        rule = self._rule_for(len(task.folds.classes), task.trials.data.shape[1:])
         return LocalBayes.create(task, layout, rule)
 
 
-def precisions(means: Array, squares: Array, sizes: Array, weights: Array) -> tuple[Array, float]:
+def precisions(
+    means: Array, squares: Array, sizes: Array, weights: Array, over_all: bool = False
+) -> tuple[Array, float]:
     """Return each feature's weight / sum of squares, and the total weight of those in use."""
     moments = Moments.create(means, squares, sizes, weights)
     precision = np.empty_like(moments.squares)
-    used = to_precision(moments, moments.means, sizes, moments.squares, precision)
+    used = to_precision(moments, moments.means, sizes, moments.squares, over_all, precision)
     return precision[: len(squares)], used
 
 

@@ -14,12 +14,15 @@ class Offsets(NamedTuple):
     """What turns distances into log scores, for each of some training sets.
 
     With D a class's sum of weight * (x - mean)^2 / (sum of squares), and F the sum of the weights
-    of the features in use, its log score is ``-half_dof * D + bonus * F + log_prior``.
+    of the features in use, its log score is ``-half_dof * D + bonus * F + log_prior``. Where
+    too few trials repeat a class to estimate the variance within classes, the sum of squares is
+    `over_all` trials instead.
     """
 
     half_dof: Array
     bonus: Array
     log_prior: Array
+    over_all: Array
 
     def log_scores(self, fold: int, used: Any, distances: Array) -> Array:
         """Return one training set's log scores, given F and D; classes lie along the last axis."""
@@ -72,15 +75,20 @@ class Rule(NamedTuple):
             flat[:] = weights.ravel()
         return cls(priors, bool(debias), flat)
 
+    def is_too_few(self, dof: Any) -> Any:
+        """Tell whether a variance cannot be used with so few degrees of freedom."""
+        return dof <= 2 * self.debias
+
     def offsets(self, counts: Array) -> Offsets:
         """Take training sets x classes counts. A class without trials is never predicted."""
         present, sizes = counts > 0, counts.sum(axis=1, keepdims=True)
         dof = sizes - present.sum(axis=1, keepdims=True)
-        if dof.min() <= (needed := 2 * self.debias):
-            size = sizes[dof.argmin(), 0]
+        over_all = self.is_too_few(dof)
+        dof = np.where(over_all, sizes - 1, dof)
+        if self.is_too_few(dof.min()):
             raise ValueError(
-                f"Training on {size} sample(s) of {size - dof.min()} class(es) cannot estimate the "
-                f"variance: at least {needed + 1} more trials than classes are needed."
+                f"Training on {sizes.min()} sample(s) cannot estimate the variance: at least "
+                f"{2 * self.debias + 2} trials are needed."
             )
         if isinstance(self.priors, str):
             priors = counts / sizes if self.priors == "empirical" else present / counts.shape[1]
@@ -90,4 +98,4 @@ class Rule(NamedTuple):
         if self.debias:
             bonus += dof / (dof - 2) / (2 * np.maximum(counts, 1))
         with np.errstate(divide="ignore"):
-            return Offsets(dof[:, 0] / 2, bonus, np.log(priors))
+            return Offsets(dof[:, 0] / 2, bonus, np.log(priors), over_all[:, 0])

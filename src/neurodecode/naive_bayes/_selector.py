@@ -12,7 +12,7 @@ from neurodecode._core.responses import check_new_trials
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode.decoding._base import TrialEstimator
-from neurodecode.decoding._folds import make_plan
+from neurodecode.decoding._plan import make_plan
 from neurodecode.naive_bayes._rule import Rule
 from neurodecode.naive_bayes._sweep import sweep
 from neurodecode.preprocessing._stability import top_k

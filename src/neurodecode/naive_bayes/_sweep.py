@@ -11,7 +11,7 @@ from neurodecode._engine.device import batch_size, torch_on
 from neurodecode._engine.lanes import padded
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
-from neurodecode.decoding._folds import Plan
+from neurodecode.decoding._plan import Plan
 from neurodecode.naive_bayes._kernels import Pass, add_tile
 from neurodecode.naive_bayes._moments import (
     RESIDUE,
@@ -145,7 +145,7 @@ def _sweep_on_device(
         if distances is None:  # rare, and settled where the rule is written out
             scores += _sweep_window(window, responses, [one], weights, False).scores
             continue
-        half_dof, bonus, _ = (term[one.plan.item_folds] for term in one.offsets)
+        half_dof, bonus, _, _ = (term[one.plan.item_folds] for term in one.offsets)
         scores.append(bonus * float(used.sum()) - half_dof[:, None] * distances)
     return Sweep(scores, np.empty((0, len(live))), ~live.cpu().numpy())
 
@@ -167,7 +167,7 @@ def _device_distances(put: Any, X: Any, one: Pass, floor: Any, weights: Any) -> 
     means, lost = without_trials(means, sums.reshape(n_folds, n_classes, -1), share)
     squares = residuals.square().sum(dim=0) - add_up(gone.square(), plan.removed_folds, n_folds)
     squares -= lost.sum(dim=1)
-    if bool((squares < _NEAR_FLOOR * floor).any()):
+    if one.offsets.over_all.any() or bool((squares < _NEAR_FLOOR * floor).any()):
         return None
     folds, items = put(plan.item_folds), X[put(plan.blocks)].mean(dim=1, keepdim=True)
     return ((items - means[folds]).square() * (weights / squares)[folds, None]).sum(2).cpu().numpy()

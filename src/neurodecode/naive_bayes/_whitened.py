@@ -206,7 +206,9 @@ def _fit(
         all_squares = moment(sensors, whiteners) * len(train) / len(noise_rows)
         for times, squares in zip(whiteners, all_squares, strict=True):
             centres = (sensors @ means @ times).reshape(len(means), -1)
-            precision, used = precisions(centres, squares.ravel(), sizes, weights)
+            precision, used = precisions(
+                centres, squares.ravel(), sizes, weights, offsets.over_all[0]
+            )
             coef, intercept = offsets.linear_form(0, used, centres, precision)
             yield _Linear(sensors @ coef.reshape(means.shape) @ times * ~data.flat, intercept)
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from neurodecode._core.responses import Responses
 from neurodecode._engine.chunks import BATCH
 from neurodecode._engine.run import Run
-from neurodecode.decoding._folds import Plan
-from neurodecode.decoding._scorer import Predictions
+from neurodecode.decoding._plan import Plan
+from neurodecode.decoding._scorer import Predicted
+from neurodecode.decoding._scoring import Predictions, log_odds
 from neurodecode.decoding._winners import winners
 from neurodecode.naive_bayes._rule import Rule
 from neurodecode.naive_bayes._sweep import Sweep, sweep
@@ -20,14 +21,18 @@ class WholeBayes(NamedTuple):
 
     responses: Responses
     rule: Rule
+    with_evidence: bool
 
     def batch_size(self, plan: Plan) -> int:
         return min(BATCH // (2 * len(plan.blocks) * plan.counts.shape[1]), _MOST_PLANS)
 
-    def predict(self, plans: Sequence[Plan], run: Run) -> list[Predictions]:
-        return predictions_of(sweep(self.responses, plans, self.rule, run))
+    def predict(self, plans: Sequence[Plan], run: Run) -> Predicted:
+        return self.predicted(sweep(self.responses, plans, self.rule, run))
 
-
-def predictions_of(found: Sweep) -> list[Predictions]:
-    """Return the winners under each plan."""
-    return [Predictions(winners(scores), int(found.flat.sum())) for scores in found.scores]
+    def predicted(self, found: Sweep) -> Predicted:
+        """Return the outcome of a sweep under this rule."""
+        predictions = [
+            Predictions(winners(scores), log_odds(scores) if self.with_evidence else None)
+            for scores in found.scores
+        ]
+        return Predicted(predictions, int(found.flat.sum()))

@@ -28,12 +28,12 @@ from neurodecode.preprocessing._leave_two_out import (
 from neurodecode.preprocessing._stability import TIED_STABILITIES, RunDesign, top_k
 
 
-def check_voxel_count(k: int, n_usable: int, n_features: int) -> None:
+def check_voxel_count(k: int, n_usable: int, n_features: int, owner: str) -> None:
     """Refuse to select more voxels than there are."""
     if k > n_usable:
         raise ValueError(
-            f"n_voxels is {k}, but only {n_usable} of the {n_features} voxels are neither flat nor "
-            "NaN. Ask for fewer, or use all with n_voxels=None."
+            f"n_voxels is {k}, but only {n_usable} of the {n_features} voxels of {owner} are "
+            "neither flat nor NaN. Ask for fewer, or use all with n_voxels=None."
         )
 
 
@@ -91,8 +91,8 @@ class PairSelection:
     ----------
     patterns : ndarray of words x voxels
         Mean patterns: over the `n_always` voxels that every pair selects, then the contested ones.
-    contested : ndarray of int
-        Voxels that some pair may select.
+    features : ndarray of int
+        Those voxels.
     places : int
         How many of those each pair selects.
     n_unusable : int
@@ -101,7 +101,7 @@ class PairSelection:
 
     patterns: Array
     n_always: int
-    contested: Array
+    features: Array
     places: int
     n_unusable: int
     _floor: float
@@ -110,11 +110,11 @@ class PairSelection:
     _prepared: list[LeaveTwoOut]
 
     @classmethod
-    def create(cls, responses: Responses, design: RunDesign, k: int, run: Run) -> Self:
+    def create(cls, responses: Responses, design: RunDesign, k: int, owner: str, run: Run) -> Self:
         tiles = run.map(bounds_of_tile, responses.tiles(size=4 * IN_CACHE), responses, design)
         low, high = np.concatenate(list(tiles), axis=1)
         usable = np.flatnonzero(~np.isnan(low))
-        check_voxel_count(k, len(usable), responses.n_features)
+        check_voxel_count(k, len(usable), responses.n_features, owner)
         floor, ceiling = _cut_range(low[usable], high[usable], k)
         always = np.flatnonzero(low > ceiling)
         contested = np.flatnonzero((low <= ceiling) & (high >= floor))
@@ -124,11 +124,25 @@ class PairSelection:
         fixed = group_means(responses.read(always), design.words, design.n_words)
         patterns, prepared = np.hstack([fixed, *(p[1] for p in parts)]), [p[0] for p in parts]
         counts = k - len(always), responses.n_features - len(usable)
-        return cls(patterns, len(always), contested, *counts, floor, responses, design, prepared)
+        return cls(
+            patterns,
+            len(always),
+            np.append(always, contested),
+            *counts,
+            floor,
+            responses,
+            design,
+            prepared,
+        )
 
-    def pair_blocks(self) -> list[Array]:
-        """Cut all pairs into 2 x pairs arrays that each involve few words."""
-        side = int(np.clip(math.isqrt(WORKING_SET // (len(self.contested) + 1)), 4, 14))
+    @property
+    def contested(self) -> Array:
+        """The voxels that only some pairs may select."""
+        return self.features[self.n_always :]
+
+    def pair_blocks(self, values_each: int) -> list[Array]:
+        """Cut all pairs into 2 x pairs arrays that involve few words and fit the working set."""
+        side = int(np.clip(math.isqrt(WORKING_SET // values_each), 2, 14))
         words = np.arange(self._design.n_words)
         groups = [words[span] for span in spans(len(words), side)]
         grids = (np.meshgrid(*two) for two in itertools.combinations_with_replacement(groups, 2))

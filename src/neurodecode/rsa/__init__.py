@@ -1,6 +1,7 @@
 """Decoding and comparison by representational similarity (Anderson et al. 2017)."""
 
-from neurodecode.rsa._compare import Comparison, NoiseCeiling, compare, noise_ceiling
+from neurodecode.rsa._ceiling import NoiseCeiling, noise_ceiling
+from neurodecode.rsa._compare import Comparison, compare
 from neurodecode.rsa._decode_pairs import PairDecoding, decode_pairs
 from neurodecode.rsa._decode_study import decode_study
 from neurodecode.rsa._decoder import LeavePairOut, SimilarityDecoder, pair_scorer

@@ -1,7 +1,7 @@
 """Classical representational similarity analysis: whole matrices against each other."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -10,30 +10,21 @@ import pandas as pd
 from scipy.linalg import orth
 
 from neurodecode._core.checks import check_choice
-from neurodecode._core.group import participants_of
-from neurodecode._core.result import Result
 from neurodecode._core.similarity import ANGULAR
 from neurodecode._core.standardizing import standardize
 from neurodecode._engine.chunks import timed_spans
 from neurodecode._engine.run import Run, serial_blas
 from neurodecode._engine.typing import Array, RandomState
-from neurodecode.rsa._decode_pairs import pair_scores
-from neurodecode.rsa._inputs import (
-    Brain,
-    Model,
-    Source,
-    as_models,
-    category_strata,
-    word_categories,
-    words_of,
-)
-from neurodecode.rsa._margins import BrainRows, ModelRows, fuse, pair_margins
-from neurodecode.rsa._metrics import GroupMean
-from neurodecode.rsa._pair_vectors import concordance, pair_vectors, permuted, ranked
-from neurodecode.rsa._similarities import as_participants
-from neurodecode.stats._permutations import Permutations, Tested
+from neurodecode.rsa._inputs import Brain, Model, Source, as_models
+from neurodecode.rsa._pair_vectors import concordance, pair_vectors, permuted, ranked, square
+from neurodecode.rsa._word_test import WordTest, widened
+from neurodecode.rsa._words import word_categories, words_of
+from neurodecode.stats._permutations import Permutations, Tested, recordable_seed
 
 METHODS = ("pearson", "spearman", "kendall", "cosine")
+
+_KNOTS = (0.25, 0.5, 0.75)  # the quantiles of a spline's inner knots
+_PAIRS_PER_TERM = 4  # that a spline needs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,12 +38,17 @@ class Comparison(Tested):
     null_distribution : ndarray of shape (n_permutations,) or None
     labels, words_left_out : ndarray
         The words that were analysed, and those that the brain or a model lacks.
+    n_pairs_filled : int
+        Pairs of words that had no trials from different runs, and took the mean similarity.
+    settings : dict
+        The arguments that shaped the result, with the seed.
     """
 
     statistic: float
     method: str
     labels: Array
     words_left_out: Array
+    n_pairs_filled: int = 0
 
     def _tested(self) -> tuple[str, float]:
         return f"agreement with the model ({self.method})", self.statistic
@@ -75,12 +71,33 @@ def prepared(distances: Array, method: str, owner: str) -> Array:
     return vectors[0]
 
 
-def _distances(source: Source, words: Array, metric: str, n_jobs: int | None) -> Array:
-    similarities = pair_vectors(source.matrix(words, Run(n_jobs), metric)[0])
-    return (source.metric(metric) in ANGULAR) - similarities
+def distances_of(similarities: Array, metric: str) -> Array:
+    """Return the pair vector of distances."""
+    largest = 1.0 if metric in ANGULAR else 0.0
+    return largest - pair_vectors(similarities)
 
 
-class _Contrast(NamedTuple):
+def _smooth_functions(given: Sequence[Array]) -> Array:
+    """Return an orthonormal basis of cubic splines of some distances; lines, if pairs are few."""
+    lines = [np.ones_like(given[0])]
+    bends = []
+    for distances in given:
+        x = (distances - distances.mean()) / distances.std()
+        lines.append(x)
+        bends += [x**2, x**3, *((x - knot).clip(min=0) ** 3 for knot in np.quantile(x, _KNOTS))]
+    is_enough = len(given[0]) >= _PAIRS_PER_TERM * (len(lines) + len(bends))
+    return orth(np.transpose(lines + bends if is_enough else lines), rcond=1e-10)
+
+
+def _beyond(vector: Array, basis: Array, owner: str) -> Array:
+    """Return what an orthonormal basis leaves of a vector."""
+    rest = vector - basis @ (vector @ basis)
+    if np.linalg.norm(rest) < 1e-7 * np.linalg.norm(vector):
+        raise ValueError(f"The given models explain {owner} entirely, and leave nothing to test.")
+    return rest
+
+
+class Contrast(NamedTuple):
     """A prepared brain vector, and an orthonormal basis of what is partialled out of it."""
 
     method: str
@@ -96,17 +113,14 @@ class _Contrast(NamedTuple):
     def residual(self, vector: Array, owner: str) -> Array:
         if not self.basis.size:
             return vector
-        rest = vector - self.basis @ (vector @ self.basis)
-        if (norm := np.linalg.norm(rest)) < 1e-7:
-            raise ValueError(
-                f"The given models explain {owner} entirely, and leave nothing to test."
-            )
-        return rest / norm
+        rest = _beyond(vector, self.basis, owner)
+        return rest / np.linalg.norm(rest)
 
     def statistics(self, models: Array) -> Array:
         """Return the statistic of each row of prepared model vectors."""
         if self.method != "kendall":
-            left = 1 - np.square(models @ self.basis).sum(axis=1)
+            squares = np.vecdot(models, models) if self.basis.size else 1
+            left = squares - np.square(models @ self.basis).sum(axis=1)
             return np.vecdot(models, self.brain) / np.sqrt(np.where(left > 1e-14, left, np.inf))
         order = self.brain.argsort()
         # Ranks keep their spacing when standardised, so count in steps of the least gap.
@@ -117,8 +131,36 @@ class _Contrast(NamedTuple):
         return np.array([concordance(x, y) for y in codes]) / math.comb(len(x), 2)
 
 
-def _null_chunk(span: slice, contrast: _Contrast, model: Array, orders: Permutations) -> Array:
-    return contrast.statistics(permuted(model, orders.draw(span)))
+def _null_chunk(
+    span: slice, contrast: Contrast, moving: Array, staying: Array | None, orders: Permutations
+) -> Array:
+    models = permuted(moving, orders.draw(span))
+    return contrast.statistics(models if staying is None else models + staying)
+
+
+def _controlled(
+    method: str, distances: list[Array], owners: list[str]
+) -> tuple[Contrast, Array, Array | None]:
+    """Take the brain's, the model's and the given distances; return the contrast and the model.
+
+    Ranking would bend the brain's relation to a given model, and the tested one could fit the
+    bend. So smooth functions of the given distances leave both sides first. Without ranks the
+    statistic is the usual partial one, and the model's smooth part is returned too: it must stay
+    in place under permutations.
+    """
+    vectors = [prepared(each, method, owner) for each, owner in zip(distances, owners, strict=True)]
+    if len(distances) == 2:
+        return Contrast.create(method, vectors[0]), vectors[1], None
+    smooth, sides = _smooth_functions(distances[2:]), ("the brain", "the model")
+    if method in ("pearson", "cosine"):
+        contrast = Contrast.create(method, vectors[0], vectors[2:])
+        model = contrast.residual(vectors[1], "the model")
+        return contrast, model, model - _beyond(model, smooth, "the model")
+    brain, model = (
+        prepared(_beyond(each - each.mean(), smooth, side), method, side)
+        for each, side in zip(distances, sides, strict=False)
+    )
+    return Contrast.create(method, brain), model, None
 
 
 def compare(
@@ -128,6 +170,7 @@ def compare(
     *,
     given: Model | Sequence[Model] | None = None,
     metric: str = "correlation",
+    across_runs: bool = True,
     categories: Any = None,
     n_permutations: int = 0,
     random_state: RandomState = None,
@@ -142,8 +185,9 @@ def compare(
     method : {"spearman", "pearson", "kendall", "cosine"}, default="spearman"
         "kendall" is tau-a, which does not reward a model for predicting ties.
     given : model or list of models, optional
-        Partial these out of both sides. Permutations then move what they leave of the model.
-    metric, categories, n_permutations, random_state, n_jobs
+        Control for their distances, and for any smooth function of those. Permutations then move
+        what they leave of the model.
+    metric, across_runs, categories, n_permutations, random_state, n_jobs
         As in `decode_pairs`.
 
     Returns
@@ -151,132 +195,37 @@ def compare(
     Comparison
     """
     check_choice(method, "method", METHODS)
-    if given is not None and method == "kendall":
-        raise ValueError("Kendall's tau-a has no partial form here; use method='spearman'.")
-    source = Source.create(brain, "the brain", is_brain=True)
-    models = [
-        Source.create(model, "the model"),
-        *([] if given is None else as_models(given, "given model")),
-    ]
+    source, run = Source.create(brain, "the brain", True, across_runs), Run(n_jobs)
+    models = [Source.create(model, "the model")]
+    models += [] if given is None else as_models(given, "given model")
     words, left_out = words_of(source, *models, minimum=4)
-    strata = category_strata(word_categories(categories, source, words))
-    permutations = Permutations.create(n_permutations, random_state, len(words), strata)
+    by_word, seed = word_categories(categories, source, words), recordable_seed(random_state)
     with serial_blas:
-        own = prepared(_distances(source, words, metric, n_jobs), method, source.name)
-        tested, *others = (
-            prepared(_distances(m, words, "correlation", n_jobs), method, m.name) for m in models
+        schedules = source.schedules(words) if n_permutations else []
+        test = WordTest.create(words, schedules, by_word, n_permutations, seed)
+        own = source.matrix(words, run, metric)
+        distances = [distances_of(own.values, source.metric(metric))]
+        distances += [distances_of(m.matrix(words, run).values, m.metric()) for m in models]
+        contrast, tested, staying = _controlled(
+            method, distances, [s.name for s in (source, *models)]
         )
-        contrast = _Contrast.create(method, own, others)
-        tested = contrast.residual(tested, "the model")
         statistic = float(contrast.statistics(tested[None])[0])
+        moving = square(tested if staying is None else tested - staying)
+        widening = test.widening([moving])
     null = None
-    if permutations.count:
-        seconds = len(own) * (5e-8 if method == "kendall" else 1e-8)  # for each pair
-        chunks, shared = timed_spans(permutations.count, seconds), (contrast, tested, permutations)
-        parts = Run(n_jobs).map(_null_chunk, chunks, *shared, title="Permutations")
-        null = np.concatenate(list(parts))
-    return Comparison(statistic, method, words, left_out, null_distribution=null)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class NoiseCeiling(Result):
-    """The range in which the true model's mean score over participants is expected to lie.
-
-    Attributes
-    ----------
-    method : str
-    participants : pandas.DataFrame
-        Each participant against the pool of the others ("lower") and of everyone ("upper").
-    """
-
-    method: str
-    participants: pd.DataFrame
-
-    @property
-    def lower(self) -> float:
-        """The mean score against the other participants."""
-        return float(self.participants["lower"].mean())
-
-    @property
-    def upper(self) -> float:
-        """The mean score against all participants, oneself included."""
-        return float(self.participants["upper"].mean())
-
-    def to_frame(self) -> pd.DataFrame:
-        """Return each participant's two scores."""
-        return self.participants.copy()
-
-    def _headlines(self) -> list[str]:
-        return [f"{self.method} from {self.lower:.3f} to {self.upper:.3f}"]
-
-
-def noise_ceiling(
-    brains: Sequence[Brain] | Mapping[str, Brain],
-    method: str = "spearman",
-    *,
-    metric: str = "correlation",
-    n_jobs: int | None = None,
-) -> NoiseCeiling:
-    """Estimate the best score that any model can reach on some participants (Nili et al. 2014).
-
-    Participants are pooled as suits the method: by mean rank, by mean of standardised distances,
-    or for "pairwise" by `group_similarity`.
-
-    Parameters
-    ----------
-    brains : list or dict of two or more brains
-    method : {"spearman", "pearson", "kendall", "cosine", "pairwise"}, default="spearman"
-        A method of `compare`, or the accuracy of `decode_pairs`.
-    metric, n_jobs
-        As in `decode_pairs`.
-
-    Returns
-    -------
-    NoiseCeiling
-    """
-    check_choice(method, "method", (*METHODS, "pairwise"))
-    sources = as_participants(brains)
-    if len(sources) < 2:
-        raise ValueError("A noise ceiling needs at least 2 participants.")
-    words, _ = words_of(*sources)
-    with serial_blas:
-        ceilings = _pairwise_ceilings if method == "pairwise" else _matrix_ceilings
-        scores = ceilings(sources, words, method, metric, n_jobs)
-    frame = pd.DataFrame(scores, columns=["lower", "upper"])
-    frame.insert(0, "participant", [p.name for p in participants_of(brains)])
-    return NoiseCeiling(method, frame)
-
-
-def _matrix_ceilings(
-    sources: list[Source], words: Array, method: str, metric: str, n_jobs: int | None
-) -> list[list[float]]:
-    distances = np.array([_distances(source, words, metric, n_jobs) for source in sources])
-    own = [prepared(row, method, s.name) for row, s in zip(distances, sources, strict=True)]
-    terms = np.array(own) if method in ("pearson", "cosine") else ranked(distances)
-    total = terms.sum(axis=0)
-    return [
-        [
-            _Contrast.create(method, vector).statistics(prepared(pool, method, "the group")[None])[
-                0
-            ]
-            for pool in (total - term, total)
-        ]
-        for vector, term in zip(own, terms, strict=True)
-    ]
-
-
-def _pairwise_ceilings(
-    sources: list[Source], words: Array, _: str, metric: str, n_jobs: int | None
-) -> list[list[float]]:
-    matrices, group = (
-        [source.matrix(words, Run(n_jobs), metric)[0] for source in sources],
-        GroupMean(),
+    if count := test.permutations.count:
+        seconds = len(tested) * (5e-8 if method == "kendall" else 1e-8)  # for each pair
+        shared = contrast, moving, staying, test.permutations
+        parts = run.map(_null_chunk, timed_spans(count, seconds), *shared, title="Permutations")
+        null = widened(np.concatenate(list(parts)), widening)
+    settings = {
+        "analysis": "compare",
+        "n_given": len(models) - 1,
+        "metric": source.metric(metric),
+        "across_runs": source.is_across_runs,
+        "categories": by_word is not None,
+    }
+    settings |= test.settings(seed, widening)
+    return Comparison(
+        statistic, method, words, left_out, own.n_filled, null_distribution=null, settings=settings
     )
-    for matrix, source in zip(matrices, sources, strict=True):
-        group.add(matrix, source.metric(metric))
-    scores = []
-    for matrix in matrices:
-        pools = ModelRows.create([group.result(without=matrix), group.result()])
-        margins = pair_margins(BrainRows.create(matrix[:, None]), pools)
-        scores.append([pair_vectors(pair_scores(fuse(m[None]), "half")).mean() for m in margins])
-    return scores

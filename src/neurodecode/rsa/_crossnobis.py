@@ -1,11 +1,14 @@
 """Cross-validated Mahalanobis distances, with runs as folds."""
 
+from typing import Any, NamedTuple, Self
+
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cho_factor, cho_solve
 
 from neurodecode._core.averaging import group_means, repetition_numbers
 from neurodecode._core.labels import factorize, quote
 from neurodecode._core.standardizing import ROUNDING
+from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 
 
@@ -27,64 +30,96 @@ def run_codes(codes: Array, runs: Array | None, words: Array) -> Array:
     return folds
 
 
-def crossnobis(block: Array, codes: Array, folds: Array) -> tuple[Array, int]:
+class _Precision(NamedTuple):
+    """The inverse of s I + (1 - s) z'z / dof, for standardised residuals z and a shrinkage s.
+
+    With more features than trials, Woodbury's identity gives it from the trials' dot products.
+    """
+
+    scale: Array  # of each feature; 0 for one without noise
+    z: Array
+    shrinkage: float
+    weight: float  # (1 - s) / dof
+    factor: Any  # of the smaller of the two scatter matrices, shrunk
+
+    @classmethod
+    def create(cls, block: Array, codes: Array) -> Self:
+        """Estimate the noise of trials x features from the repetitions of their words.
+
+        Without repetitions of most, all that the trials give is each feature's variance.
+        """
+        codes = np.unique(codes, return_inverse=True)[1]
+        has_repeats = 2 * (len(block) - codes.max() - 1) >= codes.max() + 1
+        codes = codes if has_repeats else 0 * codes
+        means, dof = (
+            group_means(block, codes, codes.max() + 1),
+            max(1, len(block) - codes.max() - 1),
+        )
+        z = block - means[codes]
+        spread = np.sqrt(np.einsum("nv,nv->v", z, z) / dof)
+        noisy = spread > ROUNDING * np.abs(means).max(axis=0)
+        scale = np.divide(1, spread, out=np.zeros_like(spread), where=noisy)
+        if not has_repeats:
+            return cls(scale, z[:0], 1.0, 0.0, None)
+        z *= scale
+        scatter = z @ z.T if z.shape[1] > len(z) else z.T @ z
+        shrinkage = _shrinkage(z, scatter, dof, int(noisy.sum()))
+        weight = (1 - shrinkage) / dof
+        shrunk = weight * scatter + shrinkage * np.eye(len(scatter))
+        return cls(scale, z, shrinkage, weight, cho_factor(shrunk, check_finite=False))
+
+    def products(self, left: Array, right: Array) -> Array:
+        """Return ``left @ precision @ right.T``, for each feature that has noise."""
+        left, right = left * self.scale, right * self.scale
+        if self.factor is None:
+            products = left @ right.T
+        elif self.z.shape[1] > len(self.z):
+            solved = cho_solve(self.factor, self.z @ right.T, check_finite=False)
+            products = (left @ right.T - self.weight * (left @ self.z.T) @ solved) / self.shrinkage
+        else:
+            products = left @ cho_solve(self.factor, right.T, check_finite=False)
+        return products / max(1, np.count_nonzero(self.scale))
+
+
+def _shrinkage(z: Array, scatter: Array, dof: int, n_features: int) -> float:
+    """Return Schaefer and Strimmer's (2005) estimate, normalised as in rsatoolbox."""
+    n, squares = len(z), np.square(z)
+    of_means = (np.vdot(scatter, scatter) - n_features * dof**2) / (n - 1) ** 2
+    of_squares = (np.square(squares.sum(axis=1)).sum() - np.vdot(squares, squares)) / (n - 1)
+    return (
+        float(np.clip(n / dof**2 * (of_squares / of_means - 1), 1e-10, 1)) if of_means > 0 else 1.0
+    )
+
+
+def crossnobis(
+    block: Array, codes: Array, folds: Array, across_runs: bool, run: Run
+) -> tuple[Array, int]:
     """Return negated distances between the words of trials x features, and the features used.
 
     In each run, the difference between two words is multiplied, through the noise precision, with
     their difference over the other runs. The mean over the runs that hold both words is divided
-    by the number of features. A feature without noise is left out.
+    by the number of features. A feature without noise is left out. `across_runs` takes each run's
+    precision from the other runs alone, which centres the distances of noise on 0.
     """
     n_words, n_runs = codes.max() + 1, folds.max() + 1
-    means = group_means(block, codes, n_words)
-    residuals, dof = block - means[codes], len(block) - n_words
-    spread = np.sqrt(np.einsum("nv,nv->v", residuals, residuals) / dof)
-    noisy = spread > ROUNDING * np.abs(means).max(axis=0)
-    if not noisy.any():
-        return np.full((n_words, n_words), np.nan), 0
-    scale = np.divide(1, spread, out=np.zeros_like(spread), where=noisy)
-    cells = folds * n_words + codes
-    counts = np.bincount(cells, minlength=n_runs * n_words).reshape(n_runs, n_words, 1)
-    residuals *= scale
-    trials = (block - means.mean(axis=0)) * scale
-    factors = _precision_factors(trials, residuals, codes, cells, counts.size, int(noisy.sum()))
-    weighted, within = (factor.reshape(n_runs, n_words, -1) for factor in factors)
-    totals, sizes = (counts * within).sum(axis=0), counts.sum(axis=0)
-
-    distances = np.zeros((n_words, n_words))
-    for own, left, count in zip(within, weighted, counts, strict=True):
-        products = left @ ((totals - count * own) / (sizes - count)).T
-        halves = products.diagonal()[:, None] - products
-        distances += (halves + halves.T) * (count * count.T > 0)
-    shown = (counts[..., 0] > 0).astype(np.float64)
-    return -distances / (shown.T @ shown) / noisy.sum(), int(noisy.sum())
+    centred = block - block.mean(axis=0)
+    shared = centred, codes, folds, None if across_runs else _Precision.create(centred, codes)
+    distances, noisy = np.zeros((n_words, n_words)), np.zeros(block.shape[1], dtype=bool)
+    together = np.zeros((n_words, n_words))
+    for of_run, shown, scale in run.map(_distances_of_run, range(n_runs), *shared):
+        distances += of_run * np.outer(shown, shown)
+        together += np.outer(shown, shown)
+        noisy |= scale > 0
+    return -distances / together * (1 if noisy.any() else np.nan), int(noisy.sum())
 
 
-def _precision_factors(
-    trials: Array, z: Array, codes: Array, cells: Array, n_cells: int, n_features: int
-) -> tuple[Array, Array]:
-    """Return A and B with A B' = M P M', for the cells' mean patterns M.
-
-    P is the inverse of s I + (1 - s) z'z / dof, for standardised residuals z and the shrinkage s
-    of Schaefer and Strimmer (2005), normalised as in rsatoolbox. With more features than trials,
-    Woodbury's identity gives all of it from the trials' dot products.
-    """
-    n, n_words, wide = len(z), codes.max() + 1, z.shape[1] > len(z)
-
-    def residual(rows: Array) -> Array:
-        return rows - group_means(rows, codes, n_words)[codes]
-
-    if wide:
-        products = trials @ trials.T
-        with_residuals = residual(products)
-    gram, squares, dof = residual(with_residuals.T) if wide else z.T @ z, np.square(z), n - n_words
-    of_means = (np.vdot(gram, gram) - n_features * dof**2) / (n - 1) ** 2
-    of_squares = (np.square(squares.sum(axis=1)).sum() - np.vdot(squares, squares)) / (n - 1)
-    shrinkage = np.clip(n / dof**2 * (of_squares / of_means - 1), 1e-10, 1) if of_means > 0 else 1
-    gram = gram * (1 - shrinkage) / dof + shrinkage * np.eye(len(gram))
-    means = group_means(with_residuals.T if wide else trials, cells, n_cells)
-    root = cholesky(gram, lower=True, check_finite=False)
-    solved = solve_triangular(root, means.T, lower=True, check_finite=False).T
-    if not wide:
-        return solved, solved
-    plain = group_means(group_means(products, cells, n_cells).T, cells, n_cells)
-    return (plain - (1 - shrinkage) / dof * (solved @ solved.T)) / shrinkage, np.eye(n_cells)
+def _distances_of_run(
+    fold: int, block: Array, codes: Array, folds: Array, precision: _Precision | None
+) -> tuple[Array, Array, Array]:
+    """Return the distances, which words the run holds, and the features' scale."""
+    n_words, tested = codes.max() + 1, folds == fold
+    precision = precision or _Precision.create(block[~tested], codes[~tested])
+    others, own = np.split(group_means(block, codes + n_words * tested, 2 * n_words), 2)
+    products = precision.products(own, others)
+    halves = products.diagonal()[:, None] - products
+    return halves + halves.T, np.bincount(codes[tested], minlength=n_words) > 0, precision.scale

@@ -12,19 +12,13 @@ from neurodecode._core.checks import check_choice
 from neurodecode._core.result import left_out
 from neurodecode._engine.run import Run, serial_blas
 from neurodecode._engine.typing import Array, RandomState
-from neurodecode.rsa._inputs import (
-    Brain,
-    Model,
-    Source,
-    as_models,
-    category_strata,
-    word_categories,
-    words_of,
-)
+from neurodecode.rsa._inputs import Brain, Model, Source, as_models
 from neurodecode.rsa._margins import BrainRows, ModelRows, fuse, half_points, pair_margins, points
 from neurodecode.rsa._null import null_counts
 from neurodecode.rsa._selected_rows import brain_rows
-from neurodecode.stats._permutations import Permutations, Tested
+from neurodecode.rsa._word_test import WordTest, widened
+from neurodecode.rsa._words import word_categories, words_of
+from neurodecode.stats._permutations import Tested, recordable_seed
 
 TIE_RULES = ("half", "fail")
 
@@ -47,6 +41,10 @@ class PairDecoding(Tested):
         Words that the brain or a model lacks.
     n_voxels_left_out : int
         Voxels, or sensors at one time, that were flat or NaN throughout.
+    n_pairs_filled : int
+        Pairs of words that had no trials from different runs, and took the mean similarity.
+    settings : dict
+        The arguments that shaped the result, with the seed.
     """
 
     margins: pd.DataFrame
@@ -54,6 +52,7 @@ class PairDecoding(Tested):
     categories: pd.Series | None
     words_left_out: Array
     n_voxels_left_out: int
+    n_pairs_filled: int = 0
 
     @property
     def labels(self) -> Array:
@@ -127,6 +126,8 @@ class PairDecoding(Tested):
             if value is not None:
                 parts.append(f"{value:.3f} {name} categories")
         parts += self._test_headline()
+        if self.n_pairs_filled:
+            parts.append(f"{self.n_pairs_filled} pairs have no trials from different runs")
         return parts + left_out(words=len(self.words_left_out), voxels=self.n_voxels_left_out)
 
 
@@ -143,6 +144,7 @@ def decode_pairs(
     n_voxels: int | None = None,
     selection: str = "pair",
     metric: str = "correlation",
+    across_runs: bool = True,
     categories: Any = None,
     ties: str = "half",
     n_permutations: int = 0,
@@ -159,16 +161,19 @@ def decode_pairs(
     Parameters
     ----------
     brain : Trials, Similarity or pandas.DataFrame of words x features
-        The repetitions of a word are averaged.
     model : pandas.DataFrame of words x features, Similarity, or a list of those
-        A list is fused by adding margins. A frame's rows are compared by correlation; for another
-        metric, pass its `similarity`.
+        A list is fused by adding margins. A frame's rows are compared by correlation, or by
+        Euclidean distance if it has one or two features; for another metric, pass its `similarity`.
     n_voxels : int, optional
         Use only this many of the most stable voxels. The default is every voxel.
     selection : {"pair", "all"}, default="pair"
         Select for each pair without its two words, or once on all words.
     metric : {"correlation", "cosine", "euclidean", "crossnobis"}, default="correlation"
         How the brain's patterns are compared, unless it is a `Similarity` already.
+    across_runs : bool, default=True
+        With two runs or more, two words' similarity is the mean over their pairs of trials from
+        different runs, which share no noise. False is the paper's rule, which trials without runs
+        get too: that of the words' mean patterns.
     categories : mapping of word to category, str or array-like, optional
         Permute only within categories, so that telling categories apart is no longer evidence.
         A string names a column of the trials' metadata; an array follows the brain's labels.
@@ -188,27 +193,39 @@ def decode_pairs(
     """
     check_choice(ties, "ties", TIE_RULES)
     run = Run(n_jobs, device=device)
-    source, sources = Source.create(brain, "the brain", is_brain=True), as_models(model)
+    source, sources = Source.create(brain, "the brain", True, across_runs), as_models(model)
     words, missing = words_of(source, *sources)
-    by_word = word_categories(categories, source, words)
-    strata = category_strata(by_word)
-    permutations = Permutations.create(n_permutations, random_state, len(words), strata)
+    by_word, seed = word_categories(categories, source, words), recordable_seed(random_state)
 
     with serial_blas:
-        models = ModelRows.create([model.matrix(words, run)[0] for model in sources])
-        rows, n_unusable = brain_rows(source, words, metric, n_voxels, selection, run)
-        prepared = BrainRows.create(rows)
+        schedules = source.schedules(words) if n_permutations else []
+        test = WordTest.create(words, schedules, by_word, n_permutations, seed)
+        models = ModelRows.create(model.matrix(words, run).values for model in sources)
+        rows = brain_rows(source, words, metric, n_voxels, selection, run)
+        prepared = BrainRows.create(rows.values)
         margins = fuse(pair_margins(prepared, models))
+        widening = test.widening(list(models.raw))
     null = None
-    if permutations.count:
+    if test.permutations.count:
         fused = np.ones((1, len(sources)), dtype=bool)
-        counts = null_counts(prepared, models, fused, permutations, run)
-        null = half_points(counts[0, 0], counts[1, 0], ties) / (2 * math.comb(len(words), 2))
+        wins, n_ties = null_counts(prepared, models, fused, test.permutations, run)[:, 0]
+        null = widened(half_points(wins, n_ties, ties) / math.perm(len(words), 2), widening)
+    settings = {
+        "analysis": "decode_pairs",
+        "n_models": len(sources),
+        "n_voxels": n_voxels,
+        "selection": selection,
+        "metric": source.metric(metric),
+        "across_runs": source.is_across_runs,
+        "categories": by_word is not None,
+    }
     return PairDecoding(
         margins=pd.DataFrame(margins, index=words, columns=words, copy=False),
         ties=ties,
         null_distribution=null,
         categories=None if by_word is None else pd.Series(by_word, index=words),
         words_left_out=missing,
-        n_voxels_left_out=n_unusable,
+        n_voxels_left_out=rows.n_unusable,
+        n_pairs_filled=rows.n_filled,
+        settings=settings | test.settings(seed, widening),
     )

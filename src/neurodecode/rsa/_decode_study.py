@@ -2,35 +2,33 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from neurodecode._core.checks import check_choice, warn
-from neurodecode._core.group import participants_of
+from neurodecode._core.checks import check_choice, check_count, warn
+from neurodecode._core.group import Participant, naming, participants_of
 from neurodecode._core.labels import as_labels, factorize, folded, match, quote
-from neurodecode._core.similarity import check_word_count
+from neurodecode._core.schedule import Schedule
+from neurodecode._core.trials import Trials
 from neurodecode._engine.memory import check_memory
 from neurodecode._engine.run import Run, serial_blas
 from neurodecode._engine.typing import Array, RandomState
 from neurodecode.preprocessing._stability import RunDesign, stabilities
 from neurodecode.rsa._decode_pairs import TIE_RULES
-from neurodecode.rsa._inputs import (
-    MIN_WORDS,
-    Brain,
-    Model,
-    Source,
-    category_strata,
-    shared_words,
-    word_categories,
-)
+from neurodecode.rsa._group_mean import GroupMean
+from neurodecode.rsa._inputs import MIN_WORDS, Brain, Matrix, Model, Source
 from neurodecode.rsa._margins import BrainRows, ModelRows, half_points, pair_margins
-from neurodecode.rsa._metrics import GroupMean
 from neurodecode.rsa._null import null_counts
 from neurodecode.rsa._selected_rows import brain_rows
 from neurodecode.rsa._study import ALL, GROUP, Outcome, Study, Subset, models_in
-from neurodecode.stats._permutations import Permutations, recordable_seed
+from neurodecode.rsa._study_regions import features_by_region, regions_of_each, within_region
+from neurodecode.rsa._word_test import WordTest
+from neurodecode.rsa._words import group_categories, group_words
+from neurodecode.stats._permutations import MAX_PERMUTATIONS, Permutations, recordable_seed
 
 MAX_COMBINED_MODELS = 8
 
@@ -39,13 +37,33 @@ class _Settings(NamedTuple):
     """What every participant is decoded with."""
 
     subsets: list[Subset]
-    permutations: list[Permutations]
+    models: list[ModelRows]  # of each subset
+    permutations: list[Permutations]  # of each subset
     combinations: Array
     n_voxels: int | None
     selection: str
     metric: str
+    across_runs: bool
     ties: str
     device: str | None
+
+
+class _Member(NamedTuple):
+    """A participant who is yet to be loaded."""
+
+    participant: Participant
+    regions: Any  # None for the whole brain
+    words: list[Array]  # the positions of theirs in each subset
+
+
+class _Decoded(NamedTuple):
+    """One participant: for each region and subset that they have, the outcome and `brain_rows`."""
+
+    cells: dict[tuple[Any, int], tuple[Outcome, Array]]
+    regions: list[Any]
+    metric: str
+    is_across_runs: bool
+    stability: tuple[Array, Any] | None
 
 
 def decode_study(
@@ -53,10 +71,12 @@ def decode_study(
     models: Mapping[str, Model],
     *,
     subsets: Mapping[str, Any] | None = None,
+    regions: Any = None,
     combinations: Sequence[str | Sequence[str]] | None = None,
     n_voxels: int | None = None,
     selection: str = "pair",
     metric: str = "correlation",
+    across_runs: bool = True,
     categories: Any = None,
     ties: str = "half",
     n_permutations: int = 0,
@@ -67,9 +87,10 @@ def decode_study(
 ) -> Study:
     """Run `decode_pairs` for every participant and their group, model combination and subset.
 
-    Words that any participant or model lacks leave the whole study, with a warning. A subset is
-    analysed wholly within itself, voxel selection included. The group averages the participants'
-    similarities, each under its own selection. One set of permutations serves every cell.
+    Each participant is decoded on the words that they have; those that a model lacks leave the
+    study, with a warning. A subset or a region is analysed wholly within itself, voxel selection
+    included. The group averages the participants' similarities, each under its own selection. One
+    set of permutations serves every cell.
 
     Parameters
     ----------
@@ -79,13 +100,17 @@ def decode_study(
     models : dict of name to model
     subsets : dict of name to words, optional
         Analysed beside "all".
+    regions : dict of name to mask, atlas or Neighbourhoods, optional
+        Analysed in place of the whole brain. Where participants have their own, give a dict with
+        those of each participant, or a dict of each region's masks by participant. A region that
+        someone lacks is NaN for them.
     combinations : list of str, optional
         Such as ``["Img", "Img&TXen"]``. The default is every combination of up to 8 models.
     categories : mapping of word to category, optional
         Permute only within categories.
     memory : path or joblib.Memory, optional
         Keep finished parts there, so that the same call, with the same seed, goes on from them.
-    n_voxels, selection, metric, ties, n_permutations, random_state, n_jobs, device
+    n_voxels, selection, metric, across_runs, ties, n_permutations, random_state, n_jobs, device
         As in `decode_pairs`.
 
     Returns
@@ -98,95 +123,164 @@ def decode_study(
     _check_names(models, "models")
     names, fused = _combinations(list(models), combinations)
     sources = [Source.create(model, f"model {name}") for name, model in models.items()]
-    brains = [(p.title, p.data) for p in participants_of(participants)]
-    vocabularies = {name: _load(name, brain).words for name, brain in brains}
-    vocabularies |= {source.name: source.words for source in sources}
-    check_word_count(min(map(len, vocabularies.values())))
-    words, left_out = shared_words(vocabularies)
-    chosen, unknown = _subsets(subsets, words, left_out)
-    by_word = None if categories is None else word_categories(categories, _load(*brains[0]), words)
-    random_state = recordable_seed(random_state)
-    shared = Permutations.create(n_permutations, random_state, len(words))
-    n_cells = (len(brains) + 1) * len(chosen) * len(names)
-    check_memory(
-        16 * n_cells * shared.count, f"The nulls of {n_cells:,} cells", "Use fewer permutations."
-    )
+    group, seed = participants_of(participants), recordable_seed(random_state)
+    count = check_count(n_permutations, "n_permutations", 0, MAX_PERMUTATIONS)
+    own_regions = [None] * len(group) if regions is None else regions_of_each(regions, group)
+    vocabularies, schedules = {}, []
+    for participant in group:
+        source = _load(participant, across_runs)
+        vocabularies[participant.title] = source.words
+        known = source.words[np.all([model.positions(source.words) >= 0 for model in sources], 0)]
+        schedules.append(source.schedules(known) if count and len(known) >= MIN_WORDS else [])
+    found = group_words(vocabularies, sources)
+    chosen, unknown = _subsets(subsets, found.words, found.left_out)
+    by_word = group_categories(categories, (_load(p, across_runs) for p in group), found)
+    n_cells = (len(group) + 1) * len(chosen) * len(names)
+    check_memory(16 * n_cells * count, f"The nulls of {n_cells:,} cells", "Use fewer permutations.")
 
-    parts, permutations = [], []
-    for name, members in chosen.items():
-        within = None if by_word is None else by_word[members]
-        with serial_blas:
-            matrices = [source.matrix(words[members], run)[0] for source in sources]
-        parts.append(Subset(name, words[members], within, ModelRows.create(matrices)))
-        strata = category_strata(within)
-        permutations.append(Permutations(shared.count, shared.seed, len(words), members, strata))
-    settings = _Settings(parts, permutations, fused, n_voxels, selection, metric, ties, run.device)
-
-    outcomes, maps, groups = [], [], [GroupMean() for _ in parts]
-    for own_metric, results, stable in Run(n_jobs, device=device).resumable(
-        _participant, brains, settings, memory, title="Participants"
-    ):
-        outcomes.append([outcome for outcome, _ in results])
-        maps.append(stable)
-        for group, (_, rows) in zip(groups, results, strict=True):
-            group.add(rows, own_metric)
+    parts, permutations, widenings = [], [], []
     with serial_blas:
-        outcomes.append([_decode(g.result(), 0, k, settings, run) for k, g in enumerate(groups)])
+        for name, positions in chosen.items():
+            words = found.words[positions]
+            matrices = np.array([model.matrix(words, run).values for model in sources])
+            parts.append(
+                Subset(name, words, None if by_word is None else by_word[positions], matrices)
+            )
+            test = WordTest.create(
+                words, list(chain(*schedules)), parts[-1].categories, count, seed
+            )
+            permutations.append(
+                replace(test.permutations, n_items=len(found.words), members=positions)
+            )
+            widenings.append(_widenings(test, schedules, matrices))
+    rows = [ModelRows.create(part.models) for part in parts]
+    options = n_voxels, selection, metric, across_runs, ties, run.device
+    settings = _Settings(parts, rows, permutations, fused, *options)
+    members = [
+        _Member(participant, regions, [np.flatnonzero(np.isin(s, own)) for s in chosen.values()])
+        for participant, regions, own in zip(group, own_regions, found.members, strict=True)
+    ]
+    outcomes, decoded = _decode_all(members, settings, run)
     described = {
+        "analysis": "decode_study",
         "n_voxels": n_voxels,
         "selection": selection,
-        "metric": groups[0].metrics[0],
+        "metric": decoded[0].metric,
+        "across_runs": any(each.is_across_runs for each in decoded),
         "ties": ties,
         "categories": categories is not None,
-        "n_permutations": shared.count,
-        "random_state": random_state,
+        "n_permutations": count,
+        "n_sets_of_words": 1
+        if (strata := permutations[0].strata) is None
+        else int(strata.max()) + 1,
+        "null_widening": float(np.max(widenings)),
+        "random_state": seed,
     }
-    left_out = np.append(left_out, np.array(unknown, dtype=np.object_))
     return Study(
-        list(participants), names, left_out, described, list(models), parts, outcomes, maps
+        participants=list(participants),
+        models=names,
+        regions=None
+        if regions is None
+        else list(dict.fromkeys(chain(*(d.regions for d in decoded)))),
+        words_left_out=np.append(found.left_out, np.array(unknown, dtype=np.object_)),
+        _singles=list(models),
+        _subsets=parts,
+        _outcomes=outcomes,
+        _widenings=np.stack(widenings, axis=1),
+        _stabilities=[each.stability for each in decoded],
+        settings=described,
     )
 
 
-def _load(name: str, brain: Any) -> Source:
-    return Source.create(brain() if callable(brain) else brain, name, is_brain=True)
+def _load(participant: Participant, across_runs: bool) -> Source:
+    _, title, brain = participant
+    return Source.create(brain() if callable(brain) else brain, title, True, across_runs)
 
 
-def _participant(
-    brain: tuple[str, Any], settings: _Settings, memory: Any
-) -> tuple[str, list[tuple[Outcome, Array]], tuple[Array, Any] | None]:
-    """Load a participant, and decode it; what is stored is keyed by its data, not its loader."""
-    source = _load(*brain)
-    results = [
-        next(Run(memory=memory).resumable(_subset, [index], source, settings))
-        for index in range(len(settings.subsets))
-    ]
+def _widenings(test: WordTest, schedules: list[list[Schedule]], models: Array) -> Array:
+    """Return (participants and the group) x models factors; the group's holds for its members."""
+    timings = iter(test.timings)
+    tests = [test._replace(timings=list(itertools.islice(timings, len(own)))) for own in schedules]
+    factors = np.array([[each.widening([model]) for model in models] for each in (*tests, test)])
+    return np.maximum(factors, factors[-1])
+
+
+def _decode_all(
+    members: list[_Member], settings: _Settings, run: Run
+) -> tuple[list[dict[tuple[Any, int], Outcome]], list[_Decoded]]:
+    """Return everyone's outcomes and then the group's, and all else that was found of each."""
+    outcomes, decoded = [], []
+    means: dict[tuple[Any, int], GroupMean] = {}
+    loading = Run(run.n_jobs, device=run.device)  # what is stored is keyed by data, not by loaders
+    for found in loading.resumable(
+        _participant, members, settings, run.memory, title="Participants"
+    ):
+        for (region, subset), (outcome, rows) in found.cells.items():
+            mean = means.setdefault(
+                (region, subset), GroupMean(len(settings.subsets[subset].words))
+            )
+            mean.add(rows, found.metric, outcome.words)
+        outcomes.append({key: outcome for key, (outcome, _) in found.cells.items()})
+        decoded.append(found._replace(cells={}))
+    with serial_blas:
+        group = {
+            key: _decode(Matrix(mean.rows(), 0, 0), key[1], mean.members, settings, run)
+            for key, mean in means.items()
+        }
+    return [*outcomes, group], decoded
+
+
+def _participant(member: _Member, settings: _Settings, memory: Any) -> _Decoded:
+    """Load a participant, and decode each region and subset of which they have enough."""
+    source, cells = _load(member.participant, settings.across_runs), {}
+    regions = {None: None}
+    if member.regions is not None:
+        with naming(member.participant, ()):
+            regions = features_by_region(source.content, member.regions)
+    for region, columns in regions.items():
+        part = source
+        if columns is not None and isinstance(source.content, Trials):
+            if (trials := within_region(source.content, columns)) is None:
+                continue
+            part = replace(source, name=f"region {region!r} of {source.name}", content=trials)
+        for subset, words in enumerate(member.words):
+            if len(words) >= MIN_WORDS:
+                (cells[region, subset],) = Run(memory=memory).resumable(
+                    _cell, [(subset, words)], part, settings
+                )
     stable = None
     if (
         settings.n_voxels is not None
         and (mask := getattr(source.content, "mask", None)) is not None
     ):
-        responses, codes, runs = source.trials_of(settings.subsets[0].words, "n_voxels")
+        responses, codes, runs = source.trials_of(
+            settings.subsets[0].words[member.words[0]], "n_voxels"
+        )
         stable = (
             stabilities(responses, RunDesign.create(codes, runs), Run()).astype(np.float32),
             mask,
         )
-    return source.metric(settings.metric), results, stable
+    return _Decoded(
+        cells, list(regions), source.metric(settings.metric), source.is_across_runs, stable
+    )
 
 
-def _subset(index: int, source: Source, settings: _Settings) -> tuple[Outcome, Array]:
+def _cell(chunk: tuple[int, Array], source: Source, settings: _Settings) -> tuple[Outcome, Array]:
+    subset, words = chunk
     options = settings.metric, settings.n_voxels, settings.selection
-    rows, n_unusable = brain_rows(source, settings.subsets[index].words, *options, Run())
-    return _decode(rows, n_unusable, index, settings, Run(device=settings.device)), rows
+    rows = brain_rows(source, settings.subsets[subset].words[words], *options, Run())
+    return _decode(rows, subset, words, settings, Run(device=settings.device)), rows.values
 
 
-def _decode(rows: Array, n_unusable: int, index: int, settings: _Settings, run: Run) -> Outcome:
-    brain, models = BrainRows.create(rows), settings.subsets[index].models
+def _decode(rows: Matrix, subset: int, words: Array, settings: _Settings, run: Run) -> Outcome:
+    brain, models = BrainRows.create(rows.values), settings.models[subset]
     points = np.empty((len(settings.combinations), 0), dtype=np.int32)
-    if (permutations := settings.permutations[index]).count:
+    if (permutations := replace(settings.permutations[subset], kept=words)).count:
         wins, ties = null_counts(brain, models, settings.combinations, permutations, run)
         points = half_points(wins, ties, settings.ties)
-    similarity = rows.sum(axis=1) / max(1, rows.shape[1] - 1)
-    return Outcome(pair_margins(brain, models), points, similarity, n_unusable)
+    similarity = rows.values.sum(axis=1) / max(1, rows.values.shape[1] - 1)
+    margins = pair_margins(brain, models.of_words(words))
+    return Outcome(words, margins, points, similarity, rows.n_unusable, rows.n_filled)
 
 
 def _check_names(named: Any, what: str, reserved: str | None = None) -> None:

@@ -134,9 +134,9 @@ def _profiles(model: Source, candidates: Array, words: Array) -> Array:
     if isinstance(model.content, Similarity):
         return model.content.values[np.ix_(rows, columns)]
     used = np.union1d(rows, columns)
-    vectors = model.patterns(model.words[used], "correlation")[0]
+    vectors = model.patterns(model.words[used], model.metric())[0]
     left, right = (vectors[used.searchsorted(positions)] for positions in (rows, columns))
-    return cross_similarity(left, right, "correlation")
+    return cross_similarity(left, right, model.metric())
 
 
 def _standardized(rows: Array) -> Array:

@@ -19,12 +19,15 @@ from neurodecode._engine.run import Run, serial_blas
 from neurodecode._engine.typing import Array, RandomState
 from neurodecode.preprocessing._pair_selection import PairSelection
 from neurodecode.preprocessing._stability import RunDesign
+from neurodecode.rsa._across_runs import RunPairs
 from neurodecode.rsa._decode_pairs import TIE_RULES, PairDecoding
-from neurodecode.rsa._inputs import Brain, Model, Source, category_strata, word_categories, words_of
+from neurodecode.rsa._inputs import Brain, Model, Source
 from neurodecode.rsa._margins import fuse, points
 from neurodecode.rsa._metrics import from_products, shift
 from neurodecode.rsa._selected_rows import selected_patterns
-from neurodecode.stats._permutations import Permutations
+from neurodecode.rsa._word_test import WordTest, widened
+from neurodecode.rsa._words import word_categories, words_of
+from neurodecode.stats._permutations import Permutations, recordable_seed
 
 MAX_WORDS = 2_000
 
@@ -117,19 +120,26 @@ class _Patterns(NamedTuple):
     values: Array
     metric: str
     selection: PairSelection | None
+    trials: Array | None = None  # the same of the trials, sorted by run, if runs are not to meet
+    pairs: RunPairs | None = None
 
     def grams(self, pairs: Array) -> Iterator[tuple[slice, Array]]:
-        """Yield stretches of pairs with their dot products: for fitting, and for comparing."""
+        """Yield stretches of pairs with their `dot_products`."""
         if self.selection is None:
             yield slice(0, len(pairs)), self.values
             return
         always = np.ones(self.selection.n_always, dtype=bool)
         for k, chosen in enumerate(self.selection.choose(pairs.T.copy())):
-            yield slice(k, k + 1), _grams(self.values[:, np.append(always, chosen)], self.metric)
+            yield slice(k, k + 1), self.dot_products(np.append(always, chosen))
 
-
-def _grams(patterns: Array, metric: str) -> Array:
-    return np.stack([x @ x.T for x in (patterns - patterns.mean(axis=0), shift(patterns, metric))])
+    def dot_products(self, voxels: Array | slice) -> Array:
+        """Return those for fitting, those for norms, and those between a prediction and a word."""
+        patterns = self.values[:, voxels]
+        grams = [x @ x.T for x in (patterns - patterns.mean(axis=0), shift(patterns, self.metric))]
+        if self.trials is None or self.pairs is None:
+            return np.stack(grams)
+        across = self.pairs.products(shift(self.trials[:, voxels], self.metric))
+        return np.stack([*grams, self.pairs.means(across)])
 
 
 def _pair_margins(encoder: _Encoder, grams: Array, pairs: Array, metric: str) -> Array:
@@ -139,13 +149,15 @@ def _pair_margins(encoder: _Encoder, grams: Array, pairs: Array, metric: str) ->
     its own patterns no weight; ridge multiplies that by -inv(B). So all dot products are 2 x 2
     blocks of K = Y Y', R K and R K R'.
     """
-    (for_fitting, gram), margins = grams, np.empty(len(pairs))
+    (for_fitting, gram, *across), margins = grams, np.empty(len(pairs))
     for rows, chosen in encoder.rows_for(for_fitting, pairs):
         block = pairs[chosen][:, :, None], pairs[chosen][:, None, :]
         once = rows @ gram
         own, left, both, plain = (m[block] for m in (rows, once, once @ rows.T, gram))
         products = left - own @ plain
         norms = both - own @ left.mT - products @ own.mT
+        if across:
+            products = (rows @ across[0])[block] - own @ across[0][block]
         if isinstance(encoder, _Ridge):
             inverse = -np.linalg.inv(own)
             products, norms = inverse @ products, inverse @ norms @ inverse.mT
@@ -176,6 +188,7 @@ def encode_pairs(
     alphas: Any = None,
     n_voxels: int | None = None,
     metric: str = "correlation",
+    across_runs: bool | None = None,
     categories: Any = None,
     ties: str = "half",
     n_permutations: int = 0,
@@ -199,6 +212,9 @@ def encode_pairs(
         times the total variance of the model's features.
     metric : {"correlation", "cosine"}, default="correlation"
         How a prediction and a pattern are compared.
+    across_runs : bool, optional
+        Compare a prediction and a pattern by their trials from different runs only. By default
+        that is done if like words were shown together, whose shared noise would be decoded.
     n_voxels, categories, ties, n_permutations, random_state, n_jobs
         As in `decode_pairs`. With `n_voxels` every pair has a ridge fit of its own, which is slow
         beyond about 100 words.
@@ -210,31 +226,23 @@ def encode_pairs(
     check_choice(method, "method", ("ridge", "similarity"))
     check_choice(metric, "metric", ANGULAR)
     check_choice(ties, "ties", TIE_RULES)
-    source, features = (
-        Source.create(brain, "the brain", is_brain=True),
-        Source.create(model, "the model"),
-    )
+    check_choice(across_runs, "across_runs", (None, True, False))
+    source = Source.create(brain, "the brain", True, across_runs is not False)
+    features, run = Source.create(model, "the model"), Run(n_jobs)
     words, left_out = words_of(source, features)
     check_word_count(len(words), MAX_WORDS, "encode_pairs")
-    by_word = word_categories(categories, source, words)
-    orders = Permutations.create(n_permutations, random_state, len(words), category_strata(by_word))
+    by_word, seed = word_categories(categories, source, words), recordable_seed(random_state)
     n, n_pairs = len(words), math.comb(len(words), 2)
 
     with serial_blas:
-        encoder = _encoder(features, words, method, alphas)
-        if n_voxels is None:
-            values, n_unusable = source.patterns(words, metric)
-            patterns = _Patterns(_grams(values, metric), metric, None)
-        else:
-            responses, codes, runs = source.trials_of(words, "n_voxels")
-            k, design = check_count(n_voxels, "n_voxels", 2), RunDesign.create(codes, runs)
-            chosen = PairSelection.create(responses, design, k, Run(n_jobs))
-            values = selected_patterns(source, words, chosen, metric)
-            patterns, n_unusable = _Patterns(values, metric, chosen), chosen.n_unusable
+        test = WordTest.create(words, source.schedules(words), by_word, n_permutations, seed)
+        encoder, alike = _encoder(features, words, method, alphas)
+        is_across = across_runs or test.shown_together(alike, beyond_strata=False)
+        patterns, n_unusable = _patterns(source, words, metric, n_voxels, is_across, run)
+        orders, widening = test.permutations, test.widening([alike])
 
     seconds = 1e-6 + 1e-8 * n if n_voxels is None else 2e-4 + 1e-9 * n**3  # for one pair
     stretches = spans(n_pairs, n_pairs if n_voxels is None else int(0.01 / seconds))
-    run = Run(n_jobs)
     parts = run.map(_margins, [(slice(0, 1), s) for s in stretches], patterns, encoder, None)
     margins = np.zeros((n, n))
     margins[np.triu_indices(n, 1)] = fuse(np.concatenate(list(parts), axis=1))
@@ -248,18 +256,56 @@ def encode_pairs(
     return PairDecoding(
         margins=pd.DataFrame(margins + margins.T, index=words, columns=words),
         ties=ties,
-        null_distribution=null / (2 * n_pairs) if orders.count else None,
+        null_distribution=widened(null / (2 * n_pairs), widening) if orders.count else None,
         categories=None if by_word is None else pd.Series(by_word, index=words),
         words_left_out=left_out,
         n_voxels_left_out=n_unusable,
+        n_pairs_filled=0 if patterns.pairs is None else patterns.pairs.n_filled,
+        settings={
+            "analysis": "encode_pairs",
+            "method": method,
+            "alphas": None if alphas is None else np.ravel(alphas).tolist(),
+            "n_voxels": n_voxels,
+            "selection": "pair",
+            "metric": metric,
+            "across_runs": patterns.pairs is not None,
+            "categories": by_word is not None,
+        }
+        | test.settings(seed, widening),
     )
 
 
-def _encoder(model: Source, words: Array, method: str, alphas: Any) -> _Encoder:
+def _patterns(
+    brain: Source, words: Array, metric: str, n_voxels: int | None, across_runs: bool, run: Run
+) -> tuple[_Patterns, int]:
+    """Return what is predicted, and the number of features left out."""
+    responses, codes, runs = brain.trials_of(
+        words, "This analysis" if n_voxels is None else "n_voxels"
+    )
+    if n_voxels is None:
+        (values, n_unusable), chosen = brain.patterns(words, metric), None
+    else:
+        k, design = check_count(n_voxels, "n_voxels", 2), RunDesign.create(codes, runs)
+        chosen = PairSelection.create(responses, design, k, brain.name, run)
+        values, n_unusable = selected_patterns(brain, words, chosen, metric), chosen.n_unusable
+    patterns = _Patterns(values, metric, chosen)
+    if across_runs and (pairs := brain.run_pairs(words)) is not None:
+        features = np.flatnonzero(responses.all_usable()) if chosen is None else chosen.features
+        patterns = patterns._replace(trials=responses.read(features)[pairs.order], pairs=pairs)
+    if chosen is None:  # all pairs share their dot products, which stand in for the patterns
+        patterns = patterns._replace(values=patterns.dot_products(slice(None)), trials=None)
+    return patterns, n_unusable
+
+
+def _encoder(model: Source, words: Array, method: str, alphas: Any) -> tuple[_Encoder, Array]:
+    """Return the encoder, and how alike it takes each two words to be."""
     if method == "ridge":
         if isinstance(model.content, Similarity):
             raise ValueError("Ridge needs the model's features; use method='similarity'.")
-        return _Ridge.create(model.patterns(words, "euclidean")[0], alphas)
-    if model.metric("correlation") not in ANGULAR:
+        vectors = model.patterns(words, "euclidean")[0]
+        centred = vectors - vectors.mean(axis=0)
+        return _Ridge.create(vectors, alphas), centred @ centred.T
+    if model.metric() not in ANGULAR:
         raise ValueError("Similarity encoding needs a model of correlations or cosines.")
-    return _BySimilarity(model.matrix(words, Run())[0])
+    similarities = model.matrix(words, Run()).values
+    return _BySimilarity(similarities), similarities

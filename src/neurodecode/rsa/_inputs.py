@@ -1,30 +1,29 @@
-"""Brains and models in their several forms, and the words that they share."""
+"""Brains and models in their several forms."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from neurodecode._core.averaging import group_means
-from neurodecode._core.checks import as_numbers, check_any_feature, check_choice, warn
+from neurodecode._core.checks import as_numbers, check_any_feature, check_choice
 from neurodecode._core.labels import (
     as_labels,
-    canonical_order,
     check_distinct,
     factorize,
-    folded,
-    is_text,
     match,
     quote,
 )
 from neurodecode._core.responses import Responses
+from neurodecode._core.schedule import Schedule
+from neurodecode._core.selection import without_bad_channels
 from neurodecode._core.similarity import Similarity, check_word_count
-from neurodecode._core.trials import Trials, per_trial
+from neurodecode._core.trials import Trials
 from neurodecode._engine.memory import check_memory
 from neurodecode._engine.run import Run, serial_blas
 from neurodecode._engine.typing import Array
+from neurodecode.rsa._across_runs import RunPairs, schedule_of, similarity_across_runs
 from neurodecode.rsa._crossnobis import crossnobis, run_codes
 from neurodecode.rsa._metrics import METRICS, check_patterns, similarity_matrix, usable_features
 
@@ -32,6 +31,16 @@ Model: TypeAlias = pd.DataFrame | Similarity
 Brain: TypeAlias = Trials | Model
 
 MIN_WORDS = 5
+
+_FEWEST_TO_CORRELATE = 3  # features; two give only correlations of 1 and -1
+
+
+class Matrix(NamedTuple):
+    """Similarities, with the features left out and the pairs that have no trials across runs."""
+
+    values: Array
+    n_unusable: int
+    n_filled: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +59,8 @@ class Source:
         Each trial's, or row's, index into `words`.
     keep_flat : bool
         Whether a feature that is the same for all words stays: true of a model's.
+    across_runs : bool
+        Whether only trials from different runs are compared, if there are several runs.
     """
 
     name: str
@@ -57,11 +68,17 @@ class Source:
     words: Array
     codes: Array
     keep_flat: bool = False
+    across_runs: bool = False
 
     @classmethod
-    def create(cls, given: Any, name: str, is_brain: bool = False) -> Self:
+    def create(
+        cls, given: Any, name: str, is_brain: bool = False, across_runs: bool = False
+    ) -> Self:
+        check_choice(across_runs, "across_runs", (True, False))
         if isinstance(given, Trials):
-            return cls(name, given, *factorize(given.labels))
+            return cls(
+                name, without_bad_channels(given), *factorize(given.labels), False, across_runs
+            )
         if isinstance(given, list | tuple) and any(isinstance(x, Brain) for x in given):
             raise TypeError(f"{_capital(name)} must be a single one here, not a list.")
         if isinstance(given, pd.DataFrame):
@@ -72,7 +89,7 @@ class Source:
                 "index=words), nd.Similarity(matrix, words) or nd.Trials(data, words), "
                 f"not {type(given).__name__}."
             )
-        return cls(name, given, given.labels, np.arange(len(given)), not is_brain)
+        return cls(name, given, given.labels, np.arange(len(given)), not is_brain, across_runs)
 
     def positions(self, words: Array) -> Array:
         """Return the index of each word in `self.words`, or -1."""
@@ -83,23 +100,46 @@ class Source:
         trials = self.content
         if not isinstance(trials, Trials):
             raise ValueError(f"{purpose} needs Trials, but {self.name} is a similarity matrix.")
+        rows, codes, runs = self._rows_of(trials, words)
+        return Responses.on_common_scale(trials, rows), codes, runs
+
+    def _rows_of(self, trials: Trials, words: Array) -> tuple[Array, Array, Array | None]:
         renumbered = np.full(len(self.words), -1)
         renumbered[self.positions(words)] = np.arange(len(words))
         codes = renumbered[self.codes]
         rows = np.flatnonzero(codes >= 0)
-        runs = None if trials.runs is None else trials.runs[rows]
-        return Responses.on_common_scale(trials, rows), codes[rows], runs
+        return rows, codes[rows], None if trials.runs is None else trials.runs[rows]
 
-    def patterns(
-        self, words: Array, metric: str, features: Array | None = None
-    ) -> tuple[Array, int]:
-        """Return words x features means, of all usable features or of the given ones.
+    @property
+    def is_across_runs(self) -> bool:
+        """Whether the similarities are those of trials from different runs."""
+        if isinstance(self.content, Similarity):
+            return bool(self.content._schedules)
+        runs = self.content.runs
+        return self.across_runs and runs is not None and len(factorize(runs)[0]) > 1
 
-        Also return the number of features left out.
-        """
+    def run_pairs(self, words: Array) -> RunPairs | None:
+        """Return the trials that are compared for some words; None if their means are."""
+        if not (self.across_runs and isinstance(self.content, Trials)):
+            return None
+        _, codes, runs = self._rows_of(self.content, words)
+        return RunPairs.create(codes, runs)
+
+    def schedules(self, words: Array) -> list[Schedule]:
+        """Return what a test must respect of when some words were shown."""
+        if isinstance(self.content, Similarity):
+            return list(self.content._schedules) if self.across_runs else []
+        if (pairs := self.run_pairs(words)) is None:
+            return []
+        rows = self._rows_of(self.content, words)[0]
+        responses = Responses(self.content.data, self.content.labels[rows], rows)
+        return [schedule_of(responses, pairs, words)]
+
+    def patterns(self, words: Array, metric: str) -> tuple[Array, int]:
+        """Return words x usable features means, and the number of features left out."""
         responses, codes, _ = self.trials_of(words, "This analysis")
-        parts, name = [], self.name if features is None else f"the selected voxels of {self.name}"
-        for tile in responses.tiles() if features is None else [features]:
+        parts, name = [], self.name
+        for tile in responses.tiles():
             block = responses.read(tile)
             usable = usable_features(responses, block, tile, self.keep_flat)
             parts.append(group_means(block, codes, len(words)).compress(usable, axis=1))
@@ -108,30 +148,57 @@ class Source:
         check_patterns(patterns, words, metric, name)
         return patterns, responses.n_features - patterns.shape[1]
 
-    def metric(self, requested: str) -> str:
-        """Return the metric of this source's similarities; a ready matrix has its own."""
-        return self.content.metric if isinstance(self.content, Similarity) else requested
+    def metric(self, requested: str | None = None) -> str:
+        """Return the metric of this source's similarities: a ready matrix's own, or that asked for.
 
-    def matrix(self, words: Array, run: Run, metric: str = "correlation") -> tuple[Array, int]:
-        """Return the similarities of some words, and the number of features left out."""
+        The default is a model's. That is the correlation, unless it has too few features for one.
+        """
+        if isinstance(self.content, Similarity):
+            return self.content.metric
+        if requested is not None:
+            return requested
+        return "correlation" if self.content.data[0].size >= _FEWEST_TO_CORRELATE else "euclidean"
+
+    def matrix(self, words: Array, run: Run, metric: str | None = None) -> Matrix:
+        """Return the similarities of some words."""
         check_word_count(len(words))
         if isinstance(self.content, Similarity):
             positions = self.positions(words)
-            return self.content.values[np.ix_(positions, positions)], 0
+            values = self.content.values[np.ix_(positions, positions)]
+            return Matrix(values, 0, self.content.n_pairs_filled)
+        metric = self.metric(metric)
         check_choice(metric, "metric", (*METRICS, "crossnobis"))
         responses, codes, runs = self.trials_of(words, "A similarity")
         if metric == "crossnobis":
-            folds, every = run_codes(codes, runs, words), slice(0, responses.n_features)
-            check_memory(56 * len(codes) * every.stop, "Crossnobis", "Use fewer voxels.")
-            block = responses.read(every)
-            block = block.compress(responses.usable(block, every), axis=1)
-            with serial_blas:
-                values, n_used = crossnobis(block, codes, folds)
-            if not n_used:
-                raise ValueError(f"No feature of {self.name} varies between repetitions of a word.")
-            check_patterns(group_means(block, codes, len(words)), words, metric, self.name)
-            return values, every.stop - n_used
-        return similarity_matrix(responses, codes, words, metric, self.name, self.keep_flat, run)
+            return self._crossnobis(responses, codes, run_codes(codes, runs, words), words, run)
+        return self.matrix_of(responses, codes, words, metric, run)
+
+    def matrix_of(
+        self, responses: Responses, codes: Array, words: Array, metric: str, run: Run
+    ) -> Matrix:
+        """Return the similarities of the `trials_of` some words, or of some of their features."""
+        if (pairs := self.run_pairs(words)) is None:
+            return Matrix(
+                *similarity_matrix(responses, codes, words, metric, self.name, self.keep_flat, run),
+                0,
+            )
+        return Matrix(
+            *similarity_across_runs(responses, pairs, words, metric, self.name, run), pairs.n_filled
+        )
+
+    def _crossnobis(
+        self, responses: Responses, codes: Array, folds: Array, words: Array, run: Run
+    ) -> Matrix:
+        every = slice(0, responses.n_features)
+        check_memory(80 * len(codes) * every.stop, "Crossnobis", "Use fewer voxels.")
+        block = responses.read(every)
+        block = block.compress(responses.usable(block, every), axis=1)
+        with serial_blas:
+            values, n_used = crossnobis(block, codes, folds, self.across_runs, run)
+        if not n_used:
+            raise ValueError(f"No feature of {self.name} varies between repetitions of a word.")
+        check_patterns(group_means(block, codes, len(words)), words, "crossnobis", self.name)
+        return Matrix(values, every.stop - n_used, 0)
 
 
 def _capital(text: str) -> str:
@@ -181,85 +248,3 @@ def as_models(models: Any, name: str = "model") -> list[Source]:
     if not models:
         raise ValueError("The list of models is empty.")
     return [Source.create(model, f"{name} {k + 1}") for k, model in enumerate(models)]
-
-
-def shared_words(
-    vocabularies: Mapping[str, Array], minimum: int = MIN_WORDS
-) -> tuple[Array, Array]:
-    """Return the words that all of some named lists hold, and those that not all do.
-
-    The words are in canonical order, spelled as in the first list. One warning names the rest.
-    """
-    first = next(iter(vocabularies.values()))
-    first = first[canonical_order(first)]
-    positions = {name: match(first, words, name) for name, words in vocabularies.items()}
-    kept = np.all([found >= 0 for found in positions.values()], axis=0)
-    if kept.sum() < minimum:
-        examples = "; ".join(
-            f"{name} has {quote(words, 3)}" for name, words in vocabularies.items()
-        )
-        raise ValueError(
-            f"At least {minimum} words are needed, but only {kept.sum()} are shared: {examples}."
-        )
-    others: dict[str, Any] = {}
-    for name, words in vocabularies.items():
-        for word in np.delete(words, positions[name][positions[name] >= 0]).tolist():
-            others.setdefault(folded(word), word)
-    left_out = np.array([*first[~kept].tolist(), *others.values()], dtype=np.object_)
-    if left_out.size:
-        reasons = [
-            f"{name} lacks {quote(first[found < 0], 30)}"
-            for name, found in positions.items()
-            if (found < 0).any()
-        ]
-        if others:
-            reasons.append(f"{next(iter(vocabularies))} lacks {quote(others.values(), 30)}")
-        warn(f"{len(left_out)} word(s) left out of the analysis: {'; '.join(reasons)}.")
-    return first[kept], left_out
-
-
-def words_of(*sources: Source, minimum: int = MIN_WORDS) -> tuple[Array, Array]:
-    """Return `shared_words` of some sources, if they are within the limit."""
-    check_word_count(min(len(source.words) for source in sources))
-    return shared_words({source.name: source.words for source in sources}, minimum)
-
-
-def word_categories(categories: Any, brain: Source, words: Array) -> Array | None:
-    """Return the category of each word, given by word, by trial or as a metadata column."""
-    if categories is None:
-        return None
-    if isinstance(categories, str):
-        if not isinstance(brain.content, Trials):
-            raise ValueError(
-                f"categories={categories!r} names a column, but {brain.name} has none."
-            )
-        categories = per_trial(brain.content, categories, "categories")
-    if isinstance(categories, pd.Series) and isinstance(categories.index, pd.RangeIndex):
-        categories = categories if not is_text(words) else categories.to_numpy()
-    if isinstance(categories, Mapping | pd.Series):
-        series = pd.Series(categories).dropna()
-        labels, values = as_labels(series.index, "categories"), as_labels(series, "categories")
-    else:
-        labels = brain.words[brain.codes]
-        values = as_labels(
-            categories, f"categories, one for each row of {brain.name},", len(labels)
-        )
-    distinct, codes = factorize(labels)
-    by_word = np.empty(len(distinct), dtype=values.dtype)
-    by_word[codes] = values
-    if (torn := np.unique(codes[by_word[codes] != values])).size:
-        raise ValueError(f"categories puts {quote(distinct[torn])} in more than one category.")
-    found = match(words, distinct, "categories")
-    if (found < 0).any():
-        raise ValueError(f"categories has no entry for {quote(words[found < 0])}.")
-    return by_word[found]
-
-
-def category_strata(categories: Array | None) -> Array | None:
-    """Return a code for each word's category, if words can be permuted within those."""
-    if categories is None:
-        return None
-    distinct, codes = factorize(categories)
-    if len(distinct) == len(codes):
-        raise ValueError("Every word has a category of its own, so none can be permuted.")
-    return codes

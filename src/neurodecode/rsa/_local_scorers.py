@@ -8,25 +8,30 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from neurodecode._core.standardizing import standardize
+from neurodecode._core.standardizing import standardize, standardize_rows
 from neurodecode._engine.chunks import ENOUGH_CHUNKS, LONGEST, WORKING_SET, timed_size
 from neurodecode._engine.device import torch_on
 from neurodecode._engine.jit import summing_kernel
 from neurodecode._engine.typing import Array
-from neurodecode._maps.driver import Grain, Observed, Patch
+from neurodecode._maps.driver import Grain, Observed, Patch, group_mean
 from neurodecode.rsa._local_similarity import LocalBrain
 from neurodecode.rsa._margins import BrainRows, ModelRows, fuse, half_points, pair_margins, points
 from neurodecode.rsa._null import count_permuted, permutations_at_once
 from neurodecode.rsa._pair_vectors import pair_vectors, permuted, ranked
 
 _PLACES_IN_PRODUCT = 2048  # enough to repay permuting the model anew for each chunk
+_LARGEST_PRODUCT = 64 * LONGEST  # multiplications
+
+# Testing each member of a group needs a product of their own. This many permutations do for that.
+_FOLLOWED = 99
 
 
 class PairwiseScorer(NamedTuple):
     """The accuracy of `decode_pairs` at each place."""
 
     brain: LocalBrain
-    models: ModelRows
+    models: ModelRows  # of the participant's own words
+    all_models: ModelRows  # of the group's
     device: str | None
 
     def grain(self, n_participants: int, n_permutations: int) -> Grain:
@@ -58,13 +63,13 @@ class _PairwisePatch(Patch):
         return accuracies
 
     def observed(self) -> Observed:
-        brain, models, _ = self.scorer
+        brain, models, _, _ = self.scorer
         # Each pair stands twice in the margins, and each word ties with itself.
         totals = [points(fuse(pair_margins(rows, models)), "half").sum() for rows in self.rows]
         return Observed(self._accuracies((np.array(totals) - brain.n_words) / 2), brain.n_unusable)
 
     def permuted(self, draws: Array) -> Array:
-        _, models, device = self.scorer
+        _, _, models, device = self.scorer
         fused = np.ones((1, len(models.raw)), dtype=bool)
         counts = count_permuted(self.rows, models, fused, draws, device)
         return self._accuracies(half_points(counts[:, 0, 0], counts[:, 1, 0], "half"))
@@ -74,9 +79,18 @@ class CorrelationScorer(NamedTuple):
     """The statistic of `compare` at each place: a dot product of unit vectors over the pairs."""
 
     brain: LocalBrain
-    model: Array
+    model: Array  # prepared, for the participant's own words
+    matrix: Array  # the prepared model of the group's words
     method: str
     device: str | None
+
+    def permuted_models(self, draws: Array) -> Array:
+        """Return the prepared model under each order; a part of the words is prepared anew."""
+        models = permuted(self.matrix, draws)
+        if draws.shape[1] < len(self.matrix):
+            models = ranked(models) if self.method == "spearman" else models
+            standardize_rows(models, True, 0.0)
+        return models
 
     def grain(self, n_participants: int, n_permutations: int) -> Grain:
         brain, n_pairs = self.brain, len(self.model)
@@ -84,9 +98,8 @@ class CorrelationScorer(NamedTuple):
         if n_permutations:
             size = min(_PLACES_IN_PRODUCT, math.ceil(brain.n_places / 4))
         size = max(1, min(size, 2 * WORKING_SET // (n_participants * n_pairs)))
-        return Grain(
-            size, n_permutations, min(WORKING_SET // n_pairs, 64 * LONGEST // n_pairs // size)
-        )
+        batch = min(WORKING_SET // n_pairs, _LARGEST_PRODUCT // (n_pairs * size))
+        return Grain(size, n_permutations, batch, _FOLLOWED)
 
     def at(self, places: slice) -> Patch:
         vectors, done = np.empty((places.stop - places.start, len(self.model))), 0
@@ -117,16 +130,20 @@ class _CorrelationPatch(Patch):
         return Observed(np.vecdot(self.vectors, self.scorer.model), self.scorer.brain.n_unusable)
 
     def permuted(self, draws: Array) -> Array:
-        models = permuted(self.scorer.model, draws)
+        models = self.scorer.permuted_models(draws)
         if self.scorer.device is None:
             return models @ self.vectors.T
         put = torch_on(self.scorer.device)[1]
         return (put(models) @ put(self.vectors).T).cpu().numpy()
 
-    def pooled_with(self, others: Sequence[Self]) -> Patch:
+    def pooled_with(self, others: Sequence[Self], least: int) -> Patch | None:
         """The mean of dot products with one model is that of the mean vector."""
-        total = sum((other.vectors for other in others), self.vectors)
-        return _CorrelationPatch(self.scorer, total / (1 + len(others)))
+        patches = [self, *others]
+        if any(patch.scorer.brain.n_words < len(self.scorer.matrix) for patch in patches):
+            return None
+        return _CorrelationPatch(
+            self.scorer, group_mean([patch.vectors for patch in patches], least)
+        )
 
     @cached_property
     def _rough(self) -> Array:
@@ -136,7 +153,7 @@ class _CorrelationPatch(Patch):
         """Screen the places in float32, and settle those that could be largest in float64."""
         if self.scorer.device is not None:
             return super().peaks(draws)
-        models = permuted(self.scorer.model, draws)
+        models = self.scorer.permuted_models(draws)
         error = (models.shape[1] + 2) * float(np.finfo(np.float32).eps)  # of two products
         return _largest_products(
             models, self.vectors, models.astype(np.float32) @ self._rough.T, error

@@ -9,15 +9,19 @@ import numpy as np
 from neurodecode._core.averaging import group_means
 from neurodecode._core.checks import check_any_feature, check_choice
 from neurodecode._core.responses import Responses
+from neurodecode._core.similarity import ANGULAR
 from neurodecode._core.standardizing import standardize_rows
 from neurodecode._engine.chunks import IN_CACHE, spans
 from neurodecode._engine.jit import kernel
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
-from neurodecode._maps.neighbourhoods import Neighbourhoods, members_of
+from neurodecode._maps.neighbourhoods import Neighbourhoods
+from neurodecode.rsa._across_runs import RunPairs, sum_products
 from neurodecode.rsa._crossnobis import crossnobis, run_codes
 from neurodecode.rsa._inputs import Source
 from neurodecode.rsa._metrics import METRICS, check_patterns, from_products, shift
+
+_NONE = np.empty(0, dtype=np.intp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +30,11 @@ class LocalBrain:
 
     Attributes
     ----------
-    values : ndarray of words x features, or for crossnobis trials x features
+    values : ndarray of patterns x features
+        The words' mean patterns, or else the trials: for crossnobis, or sorted by run.
     starts, members : ndarray
         Place k has the usable features ``members[starts[k]:starts[k + 1]]``.
+    pairs : RunPairs or None
     codes, folds : ndarray or None
         For crossnobis, each trial's word and run.
     """
@@ -37,8 +43,10 @@ class LocalBrain:
     starts: Array
     members: Array
     metric: str
+    across_runs: bool
     n_words: int
     n_unusable: int
+    pairs: RunPairs | None
     codes: Array
     folds: Array | None
 
@@ -49,19 +57,28 @@ class LocalBrain:
         check_choice(metric, "metric", (*METRICS, "crossnobis"))
         responses, codes, runs = source.trials_of(words, "A searchlight")
         folds = run_codes(codes, runs, words) if metric == "crossnobis" else None
-        groups = codes if folds is None else np.arange(len(codes))
-        values = np.empty((groups.max() + 1, responses.n_features))
+        pairs = source.run_pairs(words) if folds is None else None
+        rows = codes  # of `values`, which each trial enters
+        if folds is not None or pairs is not None:
+            rows = np.arange(len(codes)) if pairs is None else pairs.order.argsort()
+        is_exact = pairs is not None and responses.units is None and metric in ANGULAR
+        dtype = (
+            np.float32 if is_exact and np.can_cast(responses.data.dtype, np.float32) else np.float64
+        )
+        values = np.empty((rows.max() + 1, responses.n_features), dtype)
         usable, tiles = np.empty(responses.n_features, dtype=bool), responses.tiles()
-        for tile, part in zip(
-            tiles, run.map(_means, tiles, responses, groups, metric), strict=True
-        ):
+        for tile, part in zip(tiles, run.map(_means, tiles, responses, rows, metric), strict=True):
             values[:, tile], usable[tile] = part
         check_any_feature(usable.any(), source.name)
         patterns = values if usable.all() else values[:, usable]
         patterns = patterns if folds is None else group_means(patterns, codes, len(words))
-        check_patterns(patterns, words, metric, source.name)
-        n_unusable = len(usable) - int(usable.sum())
-        return cls(values, *members_of(hoods, usable), metric, len(words), n_unusable, codes, folds)
+        check_patterns(
+            patterns, words if pairs is None else words[pairs.words], metric, source.name
+        )
+        places, n_unusable = hoods._of_usable(usable), len(usable) - int(usable.sum())
+        return cls(
+            values, *places, metric, source.across_runs, len(words), n_unusable, pairs, codes, folds
+        )
 
     @property
     def n_places(self) -> int:
@@ -70,31 +87,41 @@ class LocalBrain:
     @property
     def seconds_per_place(self) -> float:
         """A guess, to size chunks by."""
-        seconds = (3e-11 * len(self.members) / self.n_places + 5e-9) * len(self.values) ** 2
-        return seconds + 5e-4 * (self.folds is not None)
+        seconds = (
+            (3e-11 * len(self.members) / self.n_places + 5e-9) * len(self.values) * self.n_words
+        )
+        return seconds + (0.0 if self.folds is None else 3e-4 * (self.folds.max() + 1))
 
     def matrices(self, places: slice) -> Iterator[Array]:
         """Yield places x words x words similarities, in batches that stay in cache.
 
         They are NaN where some word has no pattern.
         """
-        return map(self._batch, spans(places, IN_CACHE // (2 * self.n_words**2)))
+        n_compared = len(self.values) if self.metric == "euclidean" else self.n_words
+        return map(self._batch, spans(places, IN_CACHE // (2 * n_compared**2)))
 
     def _batch(self, places: slice) -> Array:
-        starts = self.starts[places.start : places.stop + 1]
-        out = np.empty((len(starts) - 1, self.n_words, self.n_words))
+        starts, pairs = self.starts[places.start : places.stop + 1], self.pairs
+        n = len(self.values) if self.metric == "euclidean" else self.n_words
+        out = np.empty((len(starts) - 1, n, n))
+        gathered = self.values, starts, self.members
         if self.folds is not None:
             for k in range(len(out)):
                 block = self.values[:, self.members[starts[k] : starts[k + 1]]]
-                out[k] = crossnobis(block, self.codes, self.folds)[0]
+                out[k] = (
+                    crossnobis(block, self.codes, self.folds, self.across_runs, Run())[0]
+                    if block.size
+                    else np.nan
+                )
             return out
-        angular, centre = self.metric != "euclidean", self.metric == "correlation"
-        _products(self.values, starts, self.members, angular, centre, out)
-        if angular:
-            return out
+        if self.metric in ANGULAR:
+            words, runs = (_NONE, _NONE) if pairs is None else (pairs.words, pairs.starts)
+            _products(*gathered, True, self.metric == "correlation", words, runs, out)
+            return out if pairs is None else pairs.means(out)
+        _products(*gathered, False, False, _NONE, _NONE, out)
         norms = out.diagonal(axis1=1, axis2=2)
         matrices = from_products(out, norms[:, :, None], norms[:, None], self.metric)
-        return np.where(np.isnan(out), np.nan, matrices)
+        return matrices if pairs is None else pairs.means(pairs.sums(matrices))
 
 
 def _means(
@@ -108,16 +135,28 @@ def _means(
 
 @kernel
 def _products(
-    values: Array, starts: Array, members: Array, angular: bool, centre: bool, out: Array
+    values: Array,
+    starts: Array,
+    members: Array,
+    angular: bool,
+    centre: bool,
+    words: Array,
+    runs: Array,
+    out: Array,
 ) -> None:
-    """Gather each place's patterns, standardise them if the metric asks, and multiply them."""
+    """Gather each place's patterns, standardise them if the metric asks, and multiply them.
+
+    If there are `runs`, the patterns are trials, whose products across runs are summed by word.
+    """
     for place in range(len(out)):
         features = members[starts[place] : starts[place + 1]]
         patterns = np.empty((len(values), len(features)))
         for row in range(len(values)):
             for k in range(len(features)):
                 patterns[row, k] = values[row, np.uint32(features[k])]
-        if len(features) and (not angular or standardize_rows(patterns, centre, 0.0)):
-            np.dot(patterns, patterns.T, out[place])
-        else:
+        if not len(features) or (angular and not standardize_rows(patterns, centre, 0.0)):
             out[place] = np.nan
+        elif len(runs):
+            sum_products(patterns, words, runs, out[place])
+        else:
+            np.dot(patterns, patterns.T, out[place])

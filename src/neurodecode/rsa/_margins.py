@@ -14,7 +14,7 @@ worst rounding, and where the bounds leave doubt `exact_margin` works from the d
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -76,13 +76,19 @@ class ModelRows(NamedTuple):
     sizes: Array
 
     @classmethod
-    def create(cls, matrices: list[Array]) -> Self:
+    def create(cls, matrices: Iterable[Array]) -> Self:
         models = [BrainRows.create(matrix[:, None]) for matrix in matrices]
         raw = np.stack([model.raw[:, 0] for model in models])
         sizes = np.array([model.size for model in models])
         twins = np.empty(raw.shape[:2], dtype=np.intp)
         _find_twins(raw, sizes, twins)
         return cls(raw, np.stack([model.unit[:, 0] for model in models]), twins, sizes)
+
+    def of_words(self, positions: Array) -> "ModelRows":
+        """Return the rows of some of the words, in order."""
+        if len(positions) == self.raw.shape[1]:
+            return self
+        return self.create(self.raw[:, positions[:, None], positions])
 
 
 @summing_kernel

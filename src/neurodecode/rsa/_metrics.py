@@ -1,6 +1,7 @@
 """Similarities between patterns, from their dot products."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,8 +9,8 @@ from neurodecode._core.averaging import group_means
 from neurodecode._core.checks import check_any_feature
 from neurodecode._core.labels import quote
 from neurodecode._core.responses import Responses
-from neurodecode._core.similarity import ANGULAR
 from neurodecode._core.standardizing import ROUNDING
+from neurodecode._engine.jit import formula
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 
@@ -17,8 +18,29 @@ METRICS = ("correlation", "cosine", "euclidean")
 
 MAX_CORRELATION = 1 - 1e-12  # |r| is clipped here, so that arctanh stays finite
 
+_TINY = 1e-300
+
 # With fewer features than this, a constant vector may well be meant.
 _FEW_FEATURES = 8
+
+
+@formula
+def negated_distance(product: Any, left: Any, right: Any) -> Any:
+    """Return -|x - y| from x . y and the squared norms; what cancellation leaves counts as 0."""
+    square = left + right - 2 * product
+    return -np.sqrt(square * (square > ROUNDING * (left + right)))
+
+
+@formula
+def inverse_norm(square: Any) -> Any:
+    """Return 1 / |x| from the squared norm, or 0 if that is not positive."""
+    return (square > 0) / np.sqrt(np.maximum(square, _TINY))
+
+
+@formula
+def angular(product: Any, left: Any, right: Any) -> Any:
+    """Return the cosine from x . y and each one's `inverse_norm`."""
+    return np.minimum(np.maximum(product * left * right, -1.0), 1.0)
 
 
 def from_products(products: Array, left: Array, right: Array, metric: str) -> Array:
@@ -27,10 +49,8 @@ def from_products(products: Array, left: Array, right: Array, metric: str) -> Ar
     For correlations the patterns must have been centred. A pattern of norm 0 gives r = 0.
     """
     if metric == "euclidean":
-        squares = left + right - 2 * products
-        return -np.sqrt(np.where(squares > 1e-13 * (left + right), squares, 0.0))
-    left, right = (np.sqrt(np.where(norms > 0, norms, np.inf)) for norms in (left, right))
-    return (products / left / right).clip(-1.0, 1.0)
+        return negated_distance(products, left, right)
+    return angular(products, inverse_norm(left), inverse_norm(right))
 
 
 def shift(patterns: Array, metric: str, origin: Array | None = None) -> Array:
@@ -52,11 +72,44 @@ def cross_similarity(left: Array, right: Array, metric: str) -> Array:
     return from_products(left @ right.T, *norms, metric)
 
 
+class Summary(NamedTuple):
+    """Of each row of some patterns, over `width` features. `squares` are those about the mean."""
+
+    width: int
+    means: Array
+    squares: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def joined(cls, parts: Sequence["Summary"]) -> "Summary":
+        """Return the summary of the features of all parts."""
+        widths, means, squares, low, high = (
+            np.array(values) for values in zip(*parts, strict=True)
+        )
+        with np.errstate(invalid="ignore", over="ignore"):
+            mean = widths @ means / widths.sum()
+            squares = squares.sum(axis=0) + widths @ np.square(means - mean)
+        return cls(int(widths.sum()), mean, squares, low.min(axis=0), high.max(axis=0))
+
+    def check(self, words: Array, metric: str, owner: str) -> None:
+        """Refuse a row that is missing or constant, by the name of its word."""
+        _check_ranges(self.low, self.high, self.width, words, metric, owner)
+
+
+def summarize(patterns: Array) -> Summary:
+    """Return the summary of rows x features."""
+    with np.errstate(invalid="ignore", over="ignore"):  # `Summary.check` names the word
+        means = patterns.mean(axis=1)
+        centred = patterns - means[:, None]
+        squares = np.vecdot(centred, centred)
+    return Summary(patterns.shape[1], means, squares, patterns.min(axis=1), patterns.max(axis=1))
+
+
 def check_patterns(patterns: Array, words: Array, metric: str, owner: str) -> None:
     """Refuse words x features in which a word's pattern is missing or constant."""
-    _check_ranges(
-        patterns.min(axis=1), patterns.max(axis=1), patterns.shape[1], words, metric, owner
-    )
+    low, high = patterns.min(axis=1), patterns.max(axis=1)
+    _check_ranges(low, high, patterns.shape[1], words, metric, owner)
 
 
 def _check_ranges(
@@ -78,8 +131,8 @@ def _check_ranges(
         constant &= (metric == "cosine") & (high == 0)
     if constant.any():
         raise ValueError(
-            f"In {owner}, the pattern of {quote(words[constant])} is constant over its "
-            f"{n_features} feature(s), so it cannot be compared. Remove the word; for "
+            f"In {owner}, the pattern of {quote(dict.fromkeys(words[constant]))} is constant "
+            f"over its {n_features} feature(s), so it cannot be compared. Remove the word; for "
             "a single rating use nd.rsa.similarity(frame, metric='euclidean')."
         )
 
@@ -95,18 +148,16 @@ def usable_features(
 
 def _tile_moments(
     features: slice, responses: Responses, codes: Array, metric: str, keep_flat: bool
-) -> tuple[Array, Array] | None:
-    """Return a tile's dot products, and for each word its width, mean, minimum and maximum."""
+) -> tuple[Array, Summary] | None:
+    """Return the dot products of the words' mean patterns in a tile, and their summary."""
     block = responses.read(features)
     usable = usable_features(responses, block, features, keep_flat)
     if not usable.any():
         return None
     patterns = group_means(block if usable.all() else block[:, usable], codes, codes.max() + 1)
     with np.errstate(invalid="ignore", over="ignore"):  # the caller names the word
-        summary = [np.full(len(patterns), patterns.shape[1]), patterns.mean(axis=1)]
-        summary += [patterns.min(axis=1), patterns.max(axis=1)]
-        patterns = shift(patterns, metric)
-        return patterns @ patterns.T, np.array(summary)
+        shifted = shift(patterns, metric)
+        return shifted @ shifted.T, summarize(patterns)
 
 
 def similarity_matrix(
@@ -131,41 +182,14 @@ def similarity_matrix(
             products += moments[0]
             summaries.append(moments[1])
     check_any_feature(summaries, owner)
-    widths, means, low, high = np.stack(summaries, axis=1)
-    n_features = int(widths[:, 0].sum())
-    _check_ranges(low.min(axis=0), high.max(axis=0), n_features, words, metric, owner)
+    whole = Summary.joined(summaries)
+    whole.check(words, metric, owner)
     if metric == "correlation" and len(summaries) > 1:
-        between = np.sqrt(widths) * (means - np.average(means, axis=0, weights=widths))
+        between = np.array([np.sqrt(part.width) * (part.means - whole.means) for part in summaries])
         products += between.T @ between
     norms = products.diagonal()
     values = from_products(products, norms[:, None], norms, metric)
-    return values, responses.n_features - n_features
-
-
-class GroupMean:
-    """The running mean of participants' similarities, through Fisher's z where they are angular."""
-
-    def __init__(self) -> None:
-        self.metrics: list[str] = []
-        self._total: Any = 0.0
-
-    def add(self, values: Array, metric: str) -> None:
-        if self.metrics and metric != self.metrics[0]:
-            raise ValueError(
-                f"Participants cannot be averaged with different metrics: {self.metrics[0]!r} "
-                f"and {metric!r}."
-            )
-        self.metrics.append(metric)
-        self._total = self._total + self._term(values)
-
-    def _term(self, values: Array) -> Array:
-        return fisher_z(values) if self.metrics[0] in ANGULAR else values
-
-    def result(self, without: Array | None = None) -> Array:
-        """Return the mean, if need be without one of the matrices that were added."""
-        total = self._total if without is None else self._total - self._term(without)
-        mean = total / (len(self.metrics) - (without is not None))
-        return np.tanh(mean) if self.metrics[0] in ANGULAR else mean
+    return values, responses.n_features - whole.width
 
 
 def fisher_z(r: Array) -> Array:

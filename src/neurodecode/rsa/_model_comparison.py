@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from neurodecode._core.result import Result
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode.rsa._inputs import MIN_WORDS
@@ -29,7 +30,7 @@ _JACKKNIFE_SHARE = 0.8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ModelComparison:
+class ModelComparison(Result):
     """Differences between models' accuracies, over participants.
 
     Only the columns that start with ``two_way`` generalise to other words; the paper's tests treat
@@ -117,28 +118,32 @@ def compare_accuracies(
 
 
 def jackknife_accuracies(
-    brains: list[Array], models: Array, combinations: Array, ties: str, n_jobs: int | None
+    brains: list[tuple[Array, Array]], models: Array, combinations: Array, ties: str, run: Run
 ) -> Array:
     """Return participants x groups x combinations accuracies, each group of words left out.
 
     A word matters both as a test word and as an entry of every other word's vector, so all
-    margins are computed anew. Only the selection of voxels is not.
+    margins are computed anew. Only the selection of voxels is not. Each brain is a matrix, with the
+    positions of its words among the models'.
     """
     n = models.shape[1]
-    if n <= MIN_WORDS:
-        return np.full((len(brains), n, len(combinations)), np.nan)
     order = np.random.default_rng(0).permutation(n) if n > _MOST_JACKKNIFE_GROUPS else np.arange(n)
     groups = np.array_split(order, n // math.ceil(n / _MOST_JACKKNIFE_GROUPS))
     shared = brains, models, combinations, ties
-    parts = Run(n_jobs).map(_accuracies_without, groups, *shared, title="Jackknife")
+    parts = run.map(_accuracies_without, groups, *shared, title="Jackknife")
     return np.stack(list(parts), axis=1)
 
 
 def _accuracies_without(
-    words: Array, brains: list[Array], models: Array, combinations: Array, ties: str
+    words: Array, brains: list[tuple[Array, Array]], models: Array, combinations: Array, ties: str
 ) -> Array:
     kept = np.delete(np.arange(models.shape[1]), words)
-    rows = ModelRows.create([model[kept][:, kept] for model in models])
-    margins = (pair_margins(BrainRows.create(brain[kept][:, None, kept]), rows) for brain in brains)
-    wins, n_ties = np.stack([wins_and_ties(each, combinations) for each in margins], axis=1)
-    return half_points(wins, n_ties, ties) / math.perm(len(kept), 2)
+    rows = ModelRows.create(model[kept][:, kept] for model in models)
+    accuracies = np.full((len(brains), len(combinations)), np.nan)
+    for out, (matrix, own) in zip(accuracies, brains, strict=True):
+        if (stay := np.flatnonzero(~np.isin(own, words))).size >= MIN_WORDS:
+            brain = BrainRows.create(matrix[stay][:, None, stay])
+            margins = pair_margins(brain, rows.of_words(kept.searchsorted(own[stay])))
+            wins, n_ties = wins_and_ties(margins, combinations)
+            out[:] = half_points(wins, n_ties, ties) / math.perm(len(stay), 2)
+    return accuracies

@@ -23,6 +23,7 @@ from neurodecode.rsa._margins import (
     dot_products,
     exact_margin,
     odds,
+    standardize_without,
 )
 from neurodecode.stats._permutations import Permutations
 
@@ -105,10 +106,14 @@ def count_permuted(
     orders: Array,
     device: str | None = None,
 ) -> Array:
-    """Return brains x 2 x combinations x orders counts."""
+    """Return brains x 2 x combinations x orders counts.
+
+    An order lists a word of the models for each of the brains' words, which may be fewer.
+    """
     orders = orders.astype(np.uint32)
     counts = np.empty((len(brains), 2, len(combinations), len(orders)), dtype=np.int32)
-    blocks = _cpu_blocks if device is None else _device_blocks
+    is_partial = orders.shape[1] < models.raw.shape[1]
+    blocks = _cpu_blocks if device is None or is_partial else _device_blocks
     for brain, span, block in (
         blocks(brains, models, combinations, orders, device) if brains else ()
     ):
@@ -119,7 +124,7 @@ def count_permuted(
 def _cpu_blocks(
     brains: Sequence[BrainRows], models: ModelRows, combinations: Array, orders: Array, _: Any
 ) -> Iterator[tuple[int, slice, Array]]:
-    n_models, n = models.unit.shape[:2]
+    n_models, n = len(models.raw), orders.shape[1]
     lanes, numbers = min(_lanes(n), len(orders)), Constants.create(n, np.float32)
     columns, cross = np.empty((2, n_models, n, n, lanes), dtype=np.float32)
     own = np.empty((n_models, *brains[0].unit.shape[:2], lanes), dtype=np.float32)
@@ -129,7 +134,10 @@ def _cpu_blocks(
     for start in range(0, len(orders), lanes):
         start = min(start, len(orders) - lanes)  # the last block overlaps the one before
         span = slice(start, start + lanes)
-        _permute(unit, np.ascontiguousarray(orders[span].T), columns)
+        if n == unit.shape[1]:
+            _permute(unit, np.ascontiguousarray(orders[span].T), columns)
+        else:
+            _permute_some(models.raw, models.sizes, orders[span], columns)
         for index, brain in enumerate(brains):
             for model in range(n_models):
                 dot_products(np, brain.rough_unit, columns[model], own[model], cross[model])
@@ -148,6 +156,21 @@ def _permute(unit: Array, orders: Array, columns: Array) -> None:
             for j in range(n):
                 for lane in range(lanes):
                     columns[model, k, j, lane] = unit[model, orders[j, lane], orders[k, lane]]
+
+
+@kernel
+def _permute_some(raw: Array, sizes: Array, orders: Array, columns: Array) -> None:
+    """`_permute` for lanes x words orders of some words, whose rows are standardised anew."""
+    lanes, n = orders.shape
+    row = np.empty(n)
+    for model in range(len(raw)):
+        for j in range(n):
+            for lane in range(lanes):
+                for k in range(n):
+                    row[k] = raw[model, orders[lane, j], orders[lane, k]]
+                standardize_without(row, j, j, sizes[model])
+                for k in range(n):
+                    columns[model, k, j, lane] = row[k]
 
 
 @kernel

@@ -1,6 +1,9 @@
 """A similarity matrix as a vector over its pairs of words: ranked, standardised and permuted."""
 
+import math
+
 import numpy as np
+from scipy.spatial.distance import squareform
 
 from neurodecode._core.standardizing import ROUNDING
 from neurodecode._engine.jit import kernel
@@ -34,19 +37,21 @@ def _rank(vectors: Array, orders: Array, ranks: Array) -> None:
                 start = end
 
 
-def permuted(vector: Array, orders: Array) -> Array:
-    """Return a pair vector as it is with the words in each of some orders."""
-    n = orders.shape[1]
-    matrix = np.zeros((n, n))
-    matrix[np.triu_indices(n, 1)] = vector
-    out = np.empty((len(orders), len(vector)))
-    _gather(matrix + matrix.T, orders.astype(np.uint32), out)
+def square(vector: Array) -> Array:
+    """Return the symmetric matrix of a pair vector, with 0 on the diagonal."""
+    return squareform(vector, checks=False)
+
+
+def permuted(matrix: Array, orders: Array) -> Array:
+    """Return the pair vector of a matrix for each order of its words, or of some of them."""
+    out = np.empty((len(orders), math.comb(orders.shape[1], 2)))
+    _gather(matrix, orders.astype(np.uint32), out)
     return out
 
 
 @kernel
 def _gather(matrix: Array, orders: Array, out: Array) -> None:
-    n = len(matrix)
+    n = orders.shape[1]
     for p in range(len(orders)):
         start = 0
         for i in range(n - 1):

@@ -3,22 +3,24 @@
 import functools
 import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
-from statsmodels.stats.multitest import fdrcorrection
 
 from neurodecode._core.labels import quote
+from neurodecode._core.result import Result
+from neurodecode._core.saved import record
 from neurodecode._core.similarity import Similarity
+from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
+from neurodecode._maps.driver import group_mean
 from neurodecode._maps.space import Space
 from neurodecode.rsa._decode_pairs import PairDecoding
 from neurodecode.rsa._margins import (
-    ModelRows,
     fuse,
     half_points,
     wins_and_ties,
@@ -28,33 +30,47 @@ from neurodecode.rsa._model_comparison import (
     compare_accuracies,
     jackknife_accuracies,
 )
+from neurodecode.rsa._word_test import widened
 from neurodecode.stats._comparison import (
-    binomial_pvalue,
     one_sample_t,
+    standard_error,
 )
-from neurodecode.stats._permutations import min_p_correction, permutation_pvalue
+from neurodecode.stats._permutations import (
+    ALPHA,
+    MinimumP,
+    critical_value,
+)
+from neurodecode.stats._prevalence import prevalence_bound
 
 ALL, GROUP = "all", "group"
 
-ALPHA = 0.05
 
-
-class Subset(NamedTuple):
-    """Some words, with their categories and every model's rows."""
+@record
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """Some words, with their categories and models x words x words similarities."""
 
     name: str
     words: Array
     categories: Array | None
-    models: ModelRows
+    models: Array
 
 
-class Outcome(NamedTuple):
-    """One brain on one subset."""
+@record
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One brain in one region, on those words of one subset that it has."""
 
+    words: Array  # their positions in the subset
     margins: Array  # single models x words x words
     null_points: Array  # combinations x permutations, in half-points
     similarity: Array  # words x words, averaged over the pairs' selections
     n_unusable: int
+    n_filled: int
+
+    @property
+    def most_points(self) -> int:
+        return math.perm(len(self.words), 2)
 
 
 def models_in(combination: Any, models: list[str]) -> Array:
@@ -67,26 +83,31 @@ def models_in(combination: Any, models: list[str]) -> Array:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
-    """Leave-2-out decoding of every participant and their group, by model and subset.
+class Study(Result):
+    """Leave-2-out decoding of every participant and their group, by model, subset and region.
 
     Attributes
     ----------
     participants, models : list
         Their names; the models' are those of the combinations.
+    regions : list or None
+        Their names, if the study has any.
     words_left_out : ndarray
-        Words that some participant or model lacks.
+        Words that every participant, or some model, lacks.
     settings : dict
         The arguments that shaped the result.
     """
 
     participants: list[Any]
     models: list[str]
+    regions: list[Any] | None
     words_left_out: Array
-    settings: dict[str, Any]
     _singles: list[str]
     _subsets: list[Subset]
-    _outcomes: list[list[Outcome]]  # participants, then the group; each by subset
+    _outcomes: list[
+        dict[tuple[Any, int], Outcome]
+    ]  # participants, then the group; by region and subset
+    _widenings: Array  # the same brains x subsets x single models
     _stabilities: list[tuple[Array, Any] | None]  # each participant's, with the mask
 
     @property
@@ -103,24 +124,39 @@ class Study:
     def _combinations(self) -> Array:
         return np.array([models_in(name, self._singles) for name in self.models])
 
+    @property
+    def _axes(self) -> dict[str, list[Any]]:
+        """Those of every table, between the brains and the models."""
+        return {"region": self.regions or [None], "subset": list(self.subsets)}
+
+    def _cells(self) -> Iterator[tuple[tuple[int, int, int], Outcome]]:
+        """Yield each outcome that exists, with its brain, region and subset."""
+        for brain, outcomes in enumerate(self._outcomes):
+            for (region, subset), outcome in outcomes.items():
+                yield (brain, self._axes["region"].index(region), subset), outcome
+
     @functools.cached_property
     def _counts(self) -> Array:
-        """2 x brains x subsets x models: the pairs that are correct, and those that tie."""
-        counts = [
-            [wins_and_ties(o.margins, self._combinations) for o in row] for row in self._outcomes
-        ]
-        return np.moveaxis(np.array(counts), 2, 0)
+        """3 x brains x regions x subsets x models: the correct pairs, the tied ones, and all."""
+        shape = len(self._outcomes), *map(len, self._axes.values()), len(self.models)
+        counts = np.zeros((3, *shape), dtype=np.int64)
+        for cell, outcome in self._cells():
+            counts[:2, *cell] = wins_and_ties(outcome.margins, self._combinations)
+            counts[2, *cell] = outcome.most_points // 2
+        return counts
 
-    @property
-    def _points(self) -> Array:
-        return half_points(self._counts[0], self._counts[1], self.settings["ties"])
+    @functools.cached_property
+    def _accuracies(self) -> Array:
+        """Brains x regions x subsets x models, NaN where a brain lacks the region or the words."""
+        wins, n_ties, n_pairs = self._counts
+        return half_points(wins, n_ties, self.settings["ties"]) / np.where(
+            n_pairs, 2 * n_pairs, np.nan
+        )
 
-    @property
-    def _most_points(self) -> Array:
-        return np.array([[math.perm(len(subset.words), 2)] for subset in self._subsets])
-
-    def _null_points(self) -> Array:
-        return np.array([[outcome.null_points for outcome in row] for row in self._outcomes])
+    def _null(self, brain: int, subset: int, outcome: Outcome) -> Array:
+        """Return combinations x permutations accuracies."""
+        factors = (self._combinations * self._widenings[brain, subset]).max(axis=1, keepdims=True)
+        return widened(outcome.null_points / outcome.most_points, factors)
 
     def _model_indices(self, models: Any) -> list[int]:
         indices = []
@@ -133,16 +169,32 @@ class Study:
             indices.append(int(found.argmax()))
         return list(dict.fromkeys(indices))
 
-    def _outcome(self, participant: Any, subset: str) -> tuple[Outcome, int]:
+    def _region(self, region: Any) -> int:
+        if self.regions is None and region is not None:
+            raise ValueError("This study has no regions; give decode_study regions=.")
+        if self.regions is not None and region is None and len(self.regions) > 1:
+            raise ValueError(
+                f"Name one of the study's regions with region=: {quote(self.regions, 30)}."
+            )
+        return 0 if region is None else _position(region, self._axes["region"], "region")
+
+    def _outcome(self, participant: Any, subset: str, region: Any) -> tuple[int, int, Outcome]:
         k = _position(subset, list(self.subsets), "subset")
         brain = _position(participant, [*self.participants, GROUP], "participant")
-        return self._outcomes[brain][k], k
+        outcome = self._outcomes[brain].get((self._axes["region"][self._region(region)], k))
+        if outcome is None:
+            where = "" if self.regions is None else f", or voxels in the region {region!r}"
+            raise ValueError(f"{participant!r} has too few words of the subset {subset!r}{where}.")
+        return brain, k, outcome
 
-    def similarity(self, participant: Any = GROUP, subset: str = ALL) -> Similarity:
+    def similarity(
+        self, participant: Any = GROUP, subset: str = ALL, region: Any = None
+    ) -> Similarity:
         """Return a participant's or the group's matrix, averaged over the pairs' selections."""
-        outcome, k = self._outcome(participant, subset)
+        _, k, outcome = self._outcome(participant, subset, region)
+        words = self._subsets[k].words[outcome.words]
         return Similarity._trusted(
-            outcome.similarity, self._subsets[k].words, self.settings["metric"]
+            outcome.similarity, words, self.settings["metric"], outcome.n_filled
         )
 
     def stability(self, participant: Any) -> Any:
@@ -151,129 +203,171 @@ class Study:
         The result is None unless voxels were selected from trials with a mask.
         """
         found = self._stabilities[_position(participant, self.participants, "participant")]
-        return found and Space({}, mask=found[1]).to_nifti(np.nan_to_num(found[0]), 0.0)
+        return found and Space.of_mask(found[1]).to_nifti(np.nan_to_num(found[0]), 0.0)
 
-    def cell(self, participant: Any, model: str, subset: str = ALL) -> PairDecoding:
+    def cell(
+        self, participant: Any, model: str, subset: str = ALL, region: Any = None
+    ) -> PairDecoding:
         """Return one participant's, or the "group"'s, result with its margins and null."""
-        outcome, k = self._outcome(participant, subset)
-        (m,), (_, words, categories, _) = self._model_indices(model), self._subsets[k]
-        null = outcome.null_points[m] / self._most_points[k]
+        brain, k, outcome = self._outcome(participant, subset, region)
+        (m,), categories = self._model_indices(model), self._subsets[k].categories
+        words, null = self._subsets[k].words[outcome.words], self._null(brain, k, outcome)[m]
+        fused = self._combinations[m]
+        own = {
+            "analysis": "decode_pairs",
+            "n_models": int(fused.sum()),
+            "null_widening": float(self._widenings[brain, k, fused].max()),
+        }
         return PairDecoding(
-            margins=pd.DataFrame(fuse(outcome.margins[self._combinations[m]]), words, words),
+            margins=pd.DataFrame(fuse(outcome.margins[fused]), words, words),
             ties=self.settings["ties"],
             null_distribution=null if null.size else None,
-            categories=None if categories is None else pd.Series(categories, index=words),
+            categories=None if categories is None else pd.Series(categories[outcome.words], words),
             words_left_out=self.words_left_out,
             n_voxels_left_out=outcome.n_unusable,
+            n_pairs_filled=outcome.n_filled,
+            settings=self.settings | own,
         )
 
     @functools.cached_property
     def _frame(self) -> pd.DataFrame:
-        axes = {
-            "participant": [*self.participants, GROUP],
-            "subset": list(self.subsets),
-            "model": self.models,
-        }
-        points, most = np.broadcast_arrays(self._points, self._most_points)
-        pvalues, corrected, critical = _tests(points, self._null_points())
+        accuracies = self._accuracies
+        pvalues, corrected, thresholds = np.full((3, *accuracies.shape), np.nan)
+        if self.settings["n_permutations"]:
+            family = MinimumP(self.settings["n_permutations"])
+            for cell, outcome in self._cells():  # one at a time, as all nulls together are large
+                null = self._null(cell[0], cell[2], outcome)
+                pvalues[cell], thresholds[cell] = (
+                    family.add(accuracies[cell], null),
+                    critical_value(null),
+                )
+            corrected = family.corrected(pvalues)
         columns = {
-            "accuracy": points / most,
+            "accuracy": accuracies,
             "pvalue": pvalues,
             "pvalue_corrected": corrected,
-            "threshold": critical / most,
-            "n_correct": self._counts[0],
-            "n_ties": self._counts[1],
-            "n_pairs": most // 2,
+            "threshold": thresholds,
+            **dict(zip(("n_correct", "n_ties", "n_pairs"), self._counts, strict=True)),
         }
-        frame = _table(axes, columns)
-        return frame[["participant", "model", "subset", *columns]]
+        axes = {"participant": [*self.participants, GROUP], **self._axes, "model": self.models}
+        order = ["participant", "model", "subset", *(["region"] if self.regions else [])]
+        return _table(axes, columns)[[*order, *columns]]
 
     def to_frame(self) -> pd.DataFrame:
-        """Return one row for each participant (and "group"), model and subset (and "all").
+        """Return one row for each participant (and "group"), model, subset (and "all") and region.
 
         Beside the accuracy and its counts stand the pvalue; pvalue_corrected, over every row by
         the minimum p; and the threshold that an accuracy must exceed for p <= 0.05. Those three
-        are NaN without permutations.
+        are NaN without permutations, and all four where someone lacks the region or the words.
         """
         return self._frame.copy()
 
     def summary(self, models: Sequence[str] | None = None) -> pd.DataFrame:
-        """Return one row for each subset and model: the paper's Tables 2 and 3.
+        """Return one row for each region, subset and model: the paper's Tables 2 and 3.
 
         The headline is ``pvalue``, the test of the participants' mean accuracy under the shared
-        permutations; ``pvalue_corrected`` corrects it over the rows by the minimum p. The paper's
-        tests follow, and treat the words as fixed: how many participants have p <= 0.05, with the
-        binomial probability of that; and the participants against the group by a t-test, with
-        Benjamini and Hochberg's correction over the rows.
+        permutations; ``pvalue_corrected`` corrects it over the rows by the minimum p. It asks
+        whether any participant has the effect, and ``prevalence`` is a lower 95% bound on the share
+        of people who do. The paper's tests treat the words as fixed: how many participants have
+        p <= 0.05, with the binomial probability of that; and the participants against the group by
+        a t-test, with Benjamini and Hochberg's correction over the rows.
 
         Parameters
         ----------
         models : list of str, optional
             The combinations to list, and so to correct over. The default is all.
         """
-        chosen, n = self._model_indices(models), len(self.participants)
-        points, null = self._points[..., chosen], self._null_points()[:, :, chosen]
-        accuracy = points / self._most_points
-        pvalues, corrected, _ = _tests(points[:-1].sum(axis=0), null[:-1].sum(axis=0))
-        significant = binomial = own = np.full(accuracy.shape, np.nan)[0]
-        if null.size:
-            each = permutation_pvalue(points, null)
-            significant, own = (each[:-1] <= ALPHA).sum(axis=0), each[-1]
-            binomial = np.vectorize(binomial_pvalue)(significant, n)
-        t, t_pvalues = one_sample_t(accuracy[:-1] - accuracy[-1])
-        fdr = t_pvalues if n < 2 else fdrcorrection(t_pvalues.ravel())[1]
+        chosen = self._model_indices(models)
+        each, group = self._accuracies[:-1, ..., chosen], self._accuracies[-1][..., chosen]
+        n, mean = (~np.isnan(each)).sum(axis=0), group_mean(each, 1)
+        own = self._frame["pvalue"].to_numpy().reshape(self._accuracies.shape)[..., chosen]
+        pvalues = corrected = significant = binomial = prevalence = np.full(mean.shape, np.nan)
+        if count := self.settings["n_permutations"]:
+            totals = np.zeros((*mean.shape, count))
+            for (brain, region, subset), outcome in self._cells():
+                if brain < len(self.participants):
+                    totals[region, subset] += self._null(brain, subset, outcome)[chosen]
+            family, pvalues = MinimumP(count), pvalues.copy()
+            pvalues[n > 0] = family.add(mean[n > 0], totals[n > 0] / n[n > 0, None])
+            corrected, significant = family.corrected(pvalues), (own[:-1] <= ALPHA).sum(axis=0)
+            binomial = stats.binom.sf(significant - 1, n, ALPHA)
+            prevalence = np.where(
+                n > 0, prevalence_bound(significant, n) * (pvalues <= ALPHA), np.nan
+            )
+        t, t_pvalues = one_sample_t(each - group)
+        fdr, tested = t_pvalues.copy(), ~np.isnan(t_pvalues)
+        fdr[tested] = stats.false_discovery_control(t_pvalues[tested])
         columns = {
-            "mean": accuracy[:-1].mean(axis=0),
-            "se": stats.sem(accuracy[:-1]) if n > 1 else t,
+            "mean": mean,
+            "se": standard_error(each),
             "pvalue": pvalues,
             "pvalue_corrected": corrected,
+            "prevalence": prevalence,
             "n_significant": significant,
-            "n_participants": np.full(t.shape, n),
+            "n_participants": n,
             "binomial_pvalue": binomial,
-            "group_accuracy": accuracy[-1],
-            "group_pvalue": own,
+            "group_accuracy": group,
+            "group_pvalue": own[-1],
             "versus_group_t": t,
             "versus_group_pvalue": t_pvalues,
             "versus_group_fdr": fdr,
         }
-        return _table(
-            {"subset": list(self.subsets), "model": [self.models[m] for m in chosen]}, columns
-        )
+        table = _table({**self._axes, "model": [self.models[m] for m in chosen]}, columns)
+        return table if self.regions else table.drop(columns="region")
 
     def compare_models(
-        self, subset: str = ALL, models: Sequence[str] | None = None, *, n_jobs: int | None = None
+        self,
+        subset: str = ALL,
+        models: Sequence[str] | None = None,
+        *,
+        region: Any = None,
+        n_jobs: int | None = None,
     ) -> ModelComparison:
         """Test whether models differ in accuracy (sections 5.3 to 5.5), and by subset.
+
+        Participants who lack the region or a subset are left out.
 
         Parameters
         ----------
         subset : str, default="all"
         models : list of str, optional
             Two combinations or more. The default is all.
+        region : optional
+            One of the study's regions, if it has any.
         n_jobs : int, optional
             Workers. The default is every core that this process is allowed.
         """
         k, chosen = _position(subset, list(self.subsets), "subset"), self._model_indices(models)
-        if len(chosen) < 2 or len(self.participants) < 2:
+        place = self._region(region)
+        accuracy = self._accuracies[:-1, place][..., chosen]
+        complete = np.flatnonzero(~np.isnan(accuracy).any(axis=(1, 2)))
+        if len(chosen) < 2 or len(complete) < 2:
             raise ValueError(
                 f"Comparing models needs at least 2 of them and 2 participants; got {len(chosen)} "
-                f"model(s) and {len(self.participants)} participant(s)."
+                f"model(s) and {len(complete)} participant(s)."
             )
 
         def jackknife(index: int) -> Array:
-            brains = [row[index].similarity for row in self._outcomes[:-1]]
+            outcomes = [
+                self._outcomes[brain][self._axes["region"][place], index] for brain in complete
+            ]
+            brains = [(outcome.similarity, outcome.words) for outcome in outcomes]
             fused, ties = self._combinations[chosen], self.settings["ties"]
             return jackknife_accuracies(
-                brains, self._subsets[index].models.raw, fused, ties, n_jobs
+                brains, self._subsets[index].models, fused, ties, Run(n_jobs)
             )
 
-        accuracy = (self._points / self._most_points)[:-1, :, chosen]
         names = [self.models[m] for m in chosen]
-        return compare_accuracies(accuracy, names, self.subsets, k, jackknife)
+        found = compare_accuracies(accuracy[complete], names, self.subsets, k, jackknife)
+        own = {"analysis": "compare_models", "region": region, "n_participants": len(complete)}
+        return replace(found, settings=self.settings | own)
 
     def __repr__(self) -> str:
-        table = self.summary().pivot(index="model", columns="subset", values="mean")
-        table = table.loc[self.models, list(self.subsets)].rename_axis(index=None, columns=None)
+        means = group_mean(self._accuracies[:-1], 1)
+        rows = (
+            pd.MultiIndex.from_product([self.regions, self.models]) if self.regions else self.models
+        )
+        table = pd.DataFrame(np.vstack(list(means.swapaxes(1, 2))), rows, list(self.subsets))
         title = (
             f"<Study: {len(self.participants)} participants, {len(self.labels)} words "
             f"({len(self.words_left_out)} left out), "
@@ -286,16 +380,6 @@ def _position(name: Any, names: list[Any], what: str) -> int:
     if name not in names:
         raise ValueError(f"The study has no {what} {name!r}, only {quote(names, 30)}.")
     return names.index(name)
-
-
-def _tests(points: Array, null: Array) -> tuple[Array, Array, Array]:
-    """Return p-values, the same corrected, and the points to exceed for p <= ALPHA."""
-    nothing = np.full(points.shape, np.nan)
-    if not null.size:
-        return nothing, nothing, nothing
-    rank = int(ALPHA * (null.shape[-1] + 1) + 1e-9)
-    critical = np.partition(null, -rank, axis=-1)[..., -rank] if rank else nothing
-    return permutation_pvalue(points, null), min_p_correction(points, null), critical
 
 
 def _table(axes: dict[str, list[Any]], columns: dict[str, Array]) -> pd.DataFrame:

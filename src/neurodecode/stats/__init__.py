@@ -12,6 +12,7 @@ from neurodecode.stats._permutations import (
     min_p_correction,
     permutation_pvalue,
 )
+from neurodecode.stats._prevalence import prevalence_bound
 
 __all__ = [
     "Interval",
@@ -20,6 +21,7 @@ __all__ = [
     "min_p_correction",
     "paired_comparisons",
     "permutation_pvalue",
+    "prevalence_bound",
     "repeated_measures_anova",
     "two_way_interval",
 ]

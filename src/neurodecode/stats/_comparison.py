@@ -34,12 +34,20 @@ def _ratio(effect: Any, error: Any, size: float) -> Any:
         return np.where(effect == 0, 0.0, effect / error)
 
 
+def standard_error(values: Array) -> Array:
+    """Return that of each column's mean, ignoring NaN; NaN for fewer than 2 values."""
+    present = np.ma.masked_invalid(values)
+    return np.ma.filled(present.std(axis=0, ddof=1) / np.ma.sqrt(present.count(axis=0)), np.nan)
+
+
 def one_sample_t(values: Array) -> tuple[Array, Array]:
-    """Return t and its two-sided p-value for each column's mean against 0."""
-    if len(values) < 2:
-        return np.full(values.shape[1:], np.nan), np.full(values.shape[1:], np.nan)
-    t = _ratio(values.mean(axis=0), stats.sem(values), max(np.abs(values).max(), 1e-300))
-    return t, 2 * stats.t.sf(np.abs(t), len(values) - 1)
+    """Return t and its two-sided p-value for each column's mean against 0, ignoring NaN."""
+    n, known = (~np.isnan(values)).sum(axis=0), np.nan_to_num(values)
+    t = _ratio(
+        known.sum(axis=0) / n.clip(1), standard_error(values), max(np.abs(known).max(), 1e-300)
+    )
+    t = np.where(n > 1, t, np.nan)
+    return t, 2 * stats.t.sf(np.abs(t), n - 1)
 
 
 def binomial_pvalue(n_significant: int, n_participants: int, alpha: float = 0.05) -> float:

@@ -1,30 +1,17 @@
-"""Which labels a permutation may exchange."""
+"""Which class labels a permutation may exchange."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.special import gammaln
 
 from neurodecode._core.checks import warn
-from neurodecode._core.labels import factorize, spelling
-from neurodecode._engine.typing import Array, RandomState
-from neurodecode.stats._permutations import Permutations
-
-
-def crossed(one: Array, other: Array) -> Array:
-    """Return a code for each combination of two codes."""
-    return np.unique(one * (other.max() + 1) + other, return_inverse=True)[1]
-
-
-def _is_constant_within(values: Array, groups: Array) -> Array:
-    """Tell, for each group code, whether all of its members have one value."""
-    example = np.empty(groups.max() + 1, dtype=values.dtype)
-    example[groups] = values
-    return np.bincount(groups, weights=example[groups] != values) == 0
+from neurodecode._engine.typing import Array
+from neurodecode.stats._permutations import ALPHA, Permutations
+from neurodecode.stats._sequences import constant_within, crossed, linked, nested
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,131 +24,129 @@ class Exchange:
         Each trial's unit.
     labels, strata : ndarray of int
         Each unit's class and stratum.
-    names : ndarray
-        What identifies each unit in any participant: its word or group, or else its position.
+    words : ndarray of str, optional
+        What identifies each unit in every participant, if anything does.
     """
 
     units: Array
     labels: Array
     strata: Array
-    names: Array
+    words: Array | None = None
 
     @classmethod
-    def create(cls, labels: Array, words: Array | None, groupings: list[Array]) -> Self:
-        """Take each trial's class code, its value of `same`, and its group and run.
+    def create(cls, labels: Array, groupings: Sequence[Array], words: Array | None = None) -> Self:
+        """Take each trial's class, its code in some groupings, and the name of its word.
 
-        The trials of one class and word, and groups or runs that each hold one class, move as
-        wholes. They move within the first of the other groupings that does not cut through them.
+        Groups that each hold one class move as wholes. They move within the first of the other
+        groupings that does not cut through them.
         """
-        units, naming, mixed = np.arange(len(labels)), words, []
-        if words is not None:
-            units = crossed(labels, factorize(words)[1])
-        for grouping in groupings:
-            groups = factorize(grouping)[1]
-            if not _is_constant_within(labels, groups).all():
-                mixed.append(groups)
-                continue
-            size, ends = units.max() + groups.max() + 2, (units, units.max() + 1 + groups)
-            links = coo_array((np.ones(len(units)), ends), (size, size))
-            units = connected_components(links, directed=False)[1][units].astype(np.intp)
-            naming = grouping if naming is None else naming
+        units = np.arange(len(labels))
+        for wholes in (grouping for grouping in groupings if nested(grouping, labels)):
+            units = linked(units, wholes)
+        mixed = (grouping for grouping in groupings if not nested(grouping, labels))
+        strata = next((grouping for grouping in mixed if nested(units, grouping)), 0 * labels)
         first = np.unique(units, return_index=True)[1]
-        names = first
-        if naming is not None:
-            distinct, codes = factorize(naming)
-            least = np.full(len(first), len(distinct))
-            np.minimum.at(least, units, codes)
-            pairs = zip(distinct[least], labels[first], strict=True)
-            names = np.array([f"{spelling(name)} {label}" for name, label in pairs])
-        within = next((g for g in mixed if _is_constant_within(g, units).all()), 0 * labels)
-        return cls(units, labels[first], within[first], names)
+        return cls(units, labels[first], strata[first], None if words is None else words[first])
 
-    def within_folds(self, tested: Array, folds: Array) -> Self:
-        """Let whole words or groups exchange labels only if the same folds test them.
+    @property
+    def moves_single_trials(self) -> bool:
+        return len(self.labels) == len(self.units)
 
-        Fixed folds are usually balanced for the true labels. A permutation that unbalanced them
-        would score too low, and so make noise significant.
-        """
-        if len(self.labels) == len(self.units):
-            return self
-        marks = np.random.default_rng(0).integers(2**40, size=folds.max() + 1)
-        units, folds = np.unique([self.units[tested], folds], axis=1)
-        signatures = np.unique(
-            np.bincount(units, marks[folds], len(self.labels)), return_inverse=True
-        )[1]
-        narrowed = replace(self, strata=crossed(self.strata, signatures))
-        return narrowed if len(narrowed.immovable()) == len(self.immovable()) else self
+    def within(self, sets: Array) -> Self | None:
+        """Also keep labels within some sets of units; None if that leaves them too little room."""
+        narrowed = replace(self, strata=crossed(self.strata, sets))
+        roomy = narrowed.log_labellings() >= self.log_labellings() / 2
+        return narrowed if roomy and len(narrowed.immovable()) == len(self.immovable()) else None
 
     def immovable(self) -> Array:
         """Return the classes that no permutation mixes with another."""
         classes = np.unique(self.labels)
         if len(self.labels) == len(classes):
             return classes
-        mixed = ~_is_constant_within(self.labels, self.strata)
+        mixed = ~constant_within(self.labels, self.strata)
         return np.setdiff1d(classes, self.labels[mixed[self.strata]])
-
-    def relabelled(self, order: Array) -> Array:
-        """Deal each stratum's sorted labels to its units in the given order.
-
-        Participants who lack a few units thus get nearly the same labels for the rest.
-        """
-        labels = np.empty_like(self.labels)
-        labels[order[self.strata.argsort(kind="stable")]] = self.labels[
-            np.lexsort((self.labels, self.strata))
-        ]
-        return labels[self.units]
 
     def log_labellings(self) -> float:
         """Return the logarithm of the number of distinct labellings."""
         sizes, cells = np.bincount(self.strata), np.bincount(crossed(self.strata, self.labels))
         return float(gammaln(sizes + 1).sum() - gammaln(cells + 1).sum())
 
+    def relabelled(self, orders: Array) -> Array:
+        """Deal each stratum's sorted labels to its units in each order; return the trials'."""
+        labels = np.empty(orders.shape, dtype=self.labels.dtype)
+        takers = orders[:, self.strata.argsort(kind="stable")]
+        np.put_along_axis(labels, takers, self.labels[np.lexsort((self.labels, self.strata))], 1)
+        return labels.take(self.units, axis=1)
 
-def _pooled(exchanges: list[Exchange]) -> list[Exchange]:
-    """Give participants whose words or groups move freely the units of them all.
 
-    A word then gets exactly the same label in everyone who has it.
+def pooled(exchanges: Sequence[Exchange]) -> list[Exchange]:
+    """Give each participant the words of them all, so that a word gets one label in everyone.
+
+    Words then move within the smallest sets that cut through nobody's strata.
     """
-    if any(e.names.dtype.kind != "U" or np.ptp(e.strata) for e in exchanges):
-        return exchanges
-    names, first = np.unique(np.concatenate([e.names for e in exchanges]), return_index=True)
-    labels = np.concatenate([e.labels for e in exchanges])[first]
+    named = [each.words for each in exchanges if each.words is not None]
+    if len(named) < max(2, len(exchanges)):
+        return list(exchanges)
+    classes = np.concatenate([each.labels for each in exchanges])
+    codes = np.unique(np.concatenate(named), return_inverse=True)[1]
+    codes = crossed(codes, classes)  # a word may be in another class for someone else
+    first = np.unique(codes, return_index=True)[1]
+    owners = np.repeat(np.arange(len(named)), [len(own) for own in named])
+    strata = linked(codes, crossed(owners, np.concatenate([each.strata for each in exchanges])))
     return [
-        Exchange(names.searchsorted(e.names)[e.units], labels, 0 * labels, names) for e in exchanges
+        Exchange(codes[owners == k][each.units], classes[first], strata[first])
+        for k, each in enumerate(exchanges)
     ]
 
 
-class Relabellings(NamedTuple):
-    """One participant's side of a group's permutations."""
+@dataclass(frozen=True, eq=False)
+class Relabellings:
+    """One participant's side of a group's permutations.
 
-    exchange: Exchange
-    permutations: Permutations
+    Each permutation is drawn once in each of some ways, and these draws follow one another.
+    """
+
+    ways: list[tuple[Exchange, Permutations]]
 
     @property
-    def count(self) -> int:  # type: ignore[override]
-        return self.permutations.count
+    def count(self) -> int:
+        return sum(orders.count for _, orders in self.ways)
 
     def draw(self, span: slice) -> Array:
-        """Return each trial's class under each of some permutations."""
-        return np.array([self.exchange.relabelled(order) for order in self.permutations.draw(span)])
+        """Return each trial's class in some of the draws."""
+        n_ways = len(self.ways)
+        numbers = slice(span.start // n_ways, math.ceil(span.stop / n_ways))
+        labels = [exchange.relabelled(orders.draw(numbers)) for exchange, orders in self.ways]
+        draws = np.stack(labels, axis=1).reshape(-1, labels[0].shape[1])
+        return draws[span.start % n_ways :][: span.stop - span.start]
+
+    def strictest(self, null: Array) -> Array:
+        """Reduce the last axis from draws to permutations, each with the larger of its scores."""
+        return (
+            null.reshape(*null.shape[:-1], -1, len(self.ways)).max(axis=-1) if null.size else null
+        )
 
 
 def shared_permutations(
-    exchanges: list[Exchange], count: int, random_state: RandomState
+    ways: Sequence[Sequence[Exchange]], count: int, seed: int
 ) -> list[Relabellings]:
-    """Return permutations for each participant, which order the same words or groups alike."""
-    exchanges = _pooled(exchanges)
-    keys = [exchange.names.astype(str) for exchange in exchanges]
-    every = np.unique(np.concatenate(keys))
-    shared = Permutations.create(count, random_state, len(every))
-    if shared.count and (log := sum(e.log_labellings() for e in exchanges)) < math.log(19.5):
+    """Take everyone's exchange in each way, and order all of them by the same random keys."""
+    drawn: list[list[tuple[Exchange, Permutations]]] = [[] for _ in ways[0]]
+    for number, exchanges in enumerate(ways):
+        shared = Permutations.create(count, seed + number, max(len(e.labels) for e in exchanges))
+        for own, exchange in zip(drawn, exchanges, strict=True):
+            members = np.arange(len(exchange.labels))
+            own.append((exchange, replace(shared, members=members, strata=exchange.strata)))
+    return [Relabellings(own) for own in drawn]
+
+
+def warn_if_few(ways: Sequence[Sequence[Exchange]]) -> None:
+    """Point out a design in which no result can be significant."""
+    log = min(sum(exchange.log_labellings() for exchange in exchanges) for exchanges in ways)
+    if log < math.log(1 / ALPHA - 0.5):
         warn(
             f"The labels can be permuted in only {round(math.exp(log))} way(s), so no result can "
-            "reach p <= 0.05. They move only within groups or runs that hold several classes."
+            f"reach p <= {ALPHA}. Words, blocks and runs of one class move as wholes, and only "
+            "within groups or runs that hold several classes. If the trials are merely sorted by "
+            "class, put them in the order in which they were recorded."
         )
-    return [
-        Relabellings(
-            exchange, replace(shared, members=every.searchsorted(key), strata=exchange.strata)
-        )
-        for key, exchange in zip(keys, exchanges, strict=True)
-    ]

@@ -9,6 +9,8 @@ from neurodecode._core.checks import as_numbers, check_count
 from neurodecode._core.result import Result
 from neurodecode._engine.typing import Array, RandomState
 
+ALPHA = 0.05
+
 MAX_PERMUTATIONS = 10_000_000
 
 # Statistics closer than this differ by rounding alone, and count as equal.
@@ -50,6 +52,8 @@ class Permutations:
         The subset of the items to order.
     strata : ndarray of int, optional
         A code for each member; members change places only within their stratum.
+    kept : ndarray of int, optional
+        The only places to report: those of the words that one participant has.
     """
 
     count: int
@@ -57,6 +61,7 @@ class Permutations:
     n_items: int
     members: Array | None = None
     strata: Array | None = None
+    kept: Array | None = None
 
     @classmethod
     def create(
@@ -73,10 +78,11 @@ class Permutations:
         if self.members is not None:
             keys = keys[:, self.members]
         if self.strata is None:
-            return keys.argsort(axis=1)
-        orders = np.empty(keys.shape, dtype=np.intp)
-        orders[:, self.strata.argsort(kind="stable")] = (keys / 2 + self.strata).argsort(axis=1)
-        return orders
+            orders = keys.argsort(axis=1)
+        else:
+            orders = np.empty(keys.shape, dtype=np.intp)
+            orders[:, self.strata.argsort(kind="stable")] = (keys / 2 + self.strata).argsort(axis=1)
+        return orders if self.kept is None else orders.take(self.kept, axis=1)
 
 
 def _checked(observed: Any, null: Any) -> tuple[Array, Array]:
@@ -108,6 +114,37 @@ def permutation_pvalue(observed: Any, null: Any) -> Any:
     return (1 + (null >= _lowered(observed)[..., None]).sum(axis=-1)) / (1 + null.shape[-1])
 
 
+def critical_value(null: Array, alpha: float = ALPHA) -> Any:
+    """Return what a statistic must exceed for p <= alpha; NaN if the permutations are too few."""
+    rank = int(alpha * (null.shape[-1] + 1) + 1e-9)
+    if not rank:
+        return np.full(null.shape[:-1], np.nan)
+    return np.partition(null, -rank, axis=-1)[..., -rank]
+
+
+class MinimumP:
+    """A family of tests, of which only the smallest p-value under each labelling is kept."""
+
+    def __init__(self, n_permutations: int) -> None:
+        self._smallest = np.ones(n_permutations + 1)
+
+    def add(self, observed: Array, null: Array) -> Array:
+        """Add some tests with their ... x permutations nulls, and return their own p-values."""
+        pvalues, size = np.empty(observed.shape), len(self._smallest)
+        for test in np.ndindex(observed.shape):
+            values = np.append(observed[test], null[test])
+            order, each = values.argsort(), np.empty(size)
+            each[order] = (size - values[order].searchsorted(_lowered(values[order]))) / size
+            pvalues[test] = each[0]
+            np.minimum(self._smallest, each, out=self._smallest)
+        return pvalues
+
+    def corrected(self, pvalues: Array) -> Array:
+        """Return family-wise p-values, once every test is added. NaN stays NaN."""
+        found = np.sort(self._smallest).searchsorted(pvalues, side="right") / len(self._smallest)
+        return np.where(np.isnan(pvalues), np.nan, found)
+
+
 def min_p_correction(observed: Any, null: Any) -> Array:
     """Return family-wise p-values from the smallest p-value under each shared permutation.
 
@@ -121,16 +158,8 @@ def min_p_correction(observed: Any, null: Any) -> Array:
         Column k of every test comes from the same permutation.
     """
     observed, null = _checked(observed, null)
-    size = null.shape[-1] + 1
-    own, smallest = np.empty(observed.shape, dtype=np.intp), np.full(size, size)
-    for test in np.ndindex(observed.shape):
-        values = np.append(observed[test], null[test])
-        order = values.argsort()
-        n_as_large = np.empty(size, dtype=np.intp)
-        n_as_large[order] = size - values[order].searchsorted(_lowered(values[order]))
-        own[test] = n_as_large[0]
-        np.minimum(smallest, n_as_large, out=smallest)
-    return np.sort(smallest).searchsorted(own, side="right") / size
+    family = MinimumP(null.shape[-1])
+    return family.corrected(family.add(observed, null))
 
 
 def max_statistic_correction(observed: Any, maxima: Any) -> Array:

@@ -16,7 +16,7 @@ from neurodecode._engine.typing import Array
 from neurodecode._maps.score_map import ScoreMap
 from neurodecode._maps.space import Space
 from neurodecode.preprocessing._stability import stability
-from neurodecode.rsa._study import ALPHA
+from neurodecode.stats._permutations import ALPHA
 from neurodecode.viz._style import (
     BLACK,
     BLUE,
@@ -68,9 +68,7 @@ def plot_stability(
     if isinstance(data, Trials):
         if data.mask is None:
             raise ValueError("A map needs the voxels' places: nd.Trials(data, labels, mask=mask).")
-        data = Space({}, mask=data.mask).to_nifti(
-            np.nan_to_num(stability(data, n_jobs=n_jobs)), 0.0
-        )
+        data = Space.of_mask(data.mask).to_nifti(np.nan_to_num(stability(data, n_jobs=n_jobs)), 0.0)
     if not isinstance(data, nibabel.Nifti1Image):
         raise TypeError(f"Pass one participant's Trials or image, not {type(data).__name__}.")
     volume, affine = data.get_fdata(), data.affine

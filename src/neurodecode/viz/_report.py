@@ -1,14 +1,12 @@
 """One HTML file with the figures, tables and methods of a result."""
 
-import contextlib
-import shutil
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from neurodecode._core.writing import replacing, target_file
 from neurodecode._engine.typing import PathLike
 from neurodecode.decoding._result import TrialDecoding
 from neurodecode.rsa._study import ALL, GROUP, Study
@@ -48,35 +46,15 @@ def write_report(result: Study | TrialDecoding, path: PathLike) -> Path:
         The file's absolute path.
     """
     check_result(result, (Study, TrialDecoding), "decode_study or decode_trials")
-    file = Path(path).expanduser().resolve()
-    if file.exists() and not file.is_file():
-        raise OSError(f"{file} is not a file. Give a path such as 'report.html'.")
-    if not file.parent.is_dir():
-        raise FileNotFoundError(f"The folder {file.parent} does not exist. Create it first.")
+    file = target_file(path)
     with without_pyplot():
         if isinstance(result, Study):
             text = page("Similarity decoding", _study(result))
         else:
             text = page("Classification of trials", _trials(result))
-    _replace(file, text)
-    return file
-
-
-def _replace(file: Path, text: str) -> None:
-    draft = file.with_name(f".{uuid.uuid4().hex}.html")
-    try:
+    with replacing(file) as draft:
         draft.write_text(text, encoding="utf-8", errors="replace")
-        if file.exists():
-            shutil.copymode(file, draft)
-        draft.replace(file)
-    except OSError as error:
-        raise type(error)(
-            f"{file} cannot be written ({error.strerror or error}). Check that its folder is "
-            "writable and has room, or choose another."
-        ) from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+    return file
 
 
 def _study(study: Study) -> Iterator[str]:

@@ -8,7 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from neurodecode.rsa._study import ALPHA, GROUP, Study
+from neurodecode.rsa._study import GROUP, Study
+from neurodecode.stats._permutations import ALPHA
 from neurodecode.viz._style import (
     BLACK,
     BLUE,

@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from neurodecode._core.labels import factorize
 from neurodecode._core.similarity import Similarity
 from neurodecode.rsa._decode_pairs import PairDecoding
-from neurodecode.rsa._inputs import Brain, Source, word_categories
+from neurodecode.rsa._inputs import Brain, Source
 from neurodecode.rsa._similarities import similarity
+from neurodecode.rsa._words import word_categories
 from neurodecode.viz._style import (
     BLACK,
     BLUE,

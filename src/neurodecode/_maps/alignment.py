@@ -1,0 +1,100 @@
+"""Matching places between participants: voxels by position, sensors and regions by name."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from neurodecode._core.masks import check_same_grid, mask_of, same_grid, voxels_of
+from neurodecode._core.selection import SAME_TIME
+from neurodecode._core.sensors import join_channels, pick_channels
+from neurodecode._engine.typing import Array
+from neurodecode._maps.space import Space
+
+_SHARED_AXES = ("time", "train_time", "test_time", "frequency")
+
+
+def check_alike(one: Space, other: Space, names: str) -> None:
+    """Refuse two spaces whose places cannot be matched; `names` says whose they are."""
+    if list(one.axes) != list(other.axes):
+        raise ValueError(f"The places of {names} differ: {one.describe()}, and {other.describe()}.")
+    for axis, labels in one.axes.items():
+        others = other.axes[axis]
+        if axis == "feature" and len(labels) != len(others):
+            raise ValueError(
+                f"The features of {names} cannot be matched: there are {len(labels)} and "
+                f"{len(others)}, without places or names. Give the trials mask= or info=."
+            )
+        if axis in _SHARED_AXES and not _same_axis(labels, others):
+            raise ValueError(
+                f"The {axis} axes of {names} differ: {len(labels)} from {labels[0]:g} to "
+                f"{labels[-1]:g}, and {len(others)} from {others[0]:g} to {others[-1]:g}. Resample "
+                "them alike, and keep what they share with trials.select(times=...)."
+            )
+    if one.kind == "voxel":
+        check_same_grid(one.mask, other.mask, names)
+    sizes = [[len(mesh.coordinates) for mesh in (s.meshes or {}).values()] for s in (one, other)]
+    if sizes[0] != sizes[1]:
+        raise ValueError(f"The surfaces of {names} have {sizes[0]} and {sizes[1]} vertices.")
+
+
+def _same_axis(one: Array, other: Array) -> bool:
+    counts_samples = "i" in (one.dtype.kind, other.dtype.kind)
+    return len(one) == len(other) and (counts_samples or np.allclose(one, other, 0, SAME_TIME))
+
+
+def positions_in(space: Space, other: Space) -> Array:
+    """Return where each place of one space lies among those of another that is alike, or -1."""
+    if space.kind in _SHARED_AXES:
+        return np.arange(space.size)
+    first = pd.Index(other.keys()).get_indexer(space.keys())[:, None]
+    n_inner = space.size // space.shape[0]
+    return np.where(first < 0, -1, first * n_inner + np.arange(n_inner)).ravel()
+
+
+def union(spaces: Sequence[Space], titles: Sequence[str]) -> Space:
+    """Return the places that any of some spaces has."""
+    whole = spaces[0]
+    for space, title in zip(spaces[1:], titles[1:], strict=True):
+        if space is not whole:
+            check_alike(whole, space, f"{titles[0]} and {title}")
+            whole = _joined(whole, space)
+    return whole
+
+
+def _joined(one: Space, other: Space) -> Space:
+    kind = one.kind
+    if kind in _SHARED_AXES:
+        return one
+    new = np.flatnonzero(~np.isin(other.keys(), one.keys()))
+    axes = one.axes | {kind: np.concatenate([one.axes[kind], other.axes[kind][new]])}
+    if kind == "region":
+        return _joined_regions(one, other, axes)
+    if not new.size:
+        return one
+    if kind == "voxel":
+        return Space.of_mask(mask_of(np.union1d(one.keys(), other.keys()), one.mask))
+    if kind == "sensor":
+        return Space(axes, info=join_channels(one.info, pick_channels(other.info, new)))
+    return replace(one, axes=axes | {kind: np.sort(axes[kind])})
+
+
+def _joined_regions(one: Space, other: Space, axes: dict[str, Array]) -> Space:
+    """On one grid, a region is drawn wherever anyone has it."""
+    if one.regions is None or other.regions is None or not same_grid(one.mask, other.mask):
+        return Space(axes)
+    voxels = dict.fromkeys(axes["region"].tolist(), np.empty(0, np.intp))
+    for names, regions in (one.keys(), one.regions), (other.keys(), other.regions):
+        for name, own in zip(names.tolist(), regions, strict=True):
+            voxels[name] = np.union1d(voxels[name], own)
+    mask = mask_of(np.union1d(voxels_of(one.mask), voxels_of(other.mask)), one.mask)
+    return Space(axes, mask, list(voxels.values()))
+
+
+def spread(values: Array, space: Space, whole: Space) -> Array:
+    """Lay ... x places values out over the places of a larger space, with NaN elsewhere."""
+    leading = values.shape[: values.ndim - len(space.shape)]
+    out = np.full((*leading, whole.size), np.nan)
+    out[..., positions_in(space, whole)] = values.reshape(*leading, -1)
+    return out.reshape(*leading, *whole.shape)

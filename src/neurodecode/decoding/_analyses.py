@@ -1,0 +1,186 @@
+"""The three analyses, with any classifier."""
+
+from typing import Any
+
+from neurodecode._core.group import Group
+from neurodecode._engine.run import Run
+from neurodecode._engine.typing import RandomState
+from neurodecode._maps.score_map import ScoreMap
+from neurodecode.decoding._analysis import Analysis
+from neurodecode.decoding._folds import Scheme
+from neurodecode.decoding._lda import ShrinkageLDA
+from neurodecode.decoding._maps import map_neighbourhoods, map_times
+from neurodecode.decoding._result import TrialDecoding
+from neurodecode.decoding._trials import classify
+
+
+def decode_trials(
+    trials: Group,
+    *,
+    estimator: Any = None,
+    scoring: str = "balanced_accuracy",
+    label: Any = None,
+    cv: Any = None,
+    groups: Any = None,
+    average: int = 1,
+    same: Any = None,
+    n_permutations: int = 0,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    memory: Any = None,
+    device: str | None = None,
+) -> TrialDecoding:
+    """Predict the class of held-out trials, or of averages of them.
+
+    `label`, `groups` and `same` each take the name of a metadata column, or a value for each trial.
+
+    Parameters
+    ----------
+    trials : Trials, or a list or dict of them
+        Each participant is decoded alone, from the features that they have.
+    estimator : classifier, default=ShrinkageLDA()
+        Any scikit-learn classifier or pipeline. It gets flattened trials, unless it takes three
+        axes as those of MNE and pyRiemann do. A search inside it gets the groups or runs.
+    scoring : {"balanced_accuracy", "accuracy", "roc_auc"}, default="balanced_accuracy"
+        Found in each fold, and averaged. AUC is that of each class against the rest, averaged.
+    label : str or array-like, optional
+        What to decode in place of ``trials.labels``. If each of those lies in one class, with
+        several to a class, they are the default groups.
+    cv : "leave_one_out", int, splitter or list of (train, test), optional
+        By default each fold tests every class, and keeps whole the groups, else the runs, else any
+        stretches of one class. An integer limits such folds to that many. "leave_one_out" leaves
+        out one group, run or block of trials at a time, and pools their predictions.
+    groups : str or array-like, optional
+        Trials that leave training together, such as those of one word.
+    average : int, default=1
+        Test on the means of this many consecutive trials of one class. A pipeline transforms
+        single trials, and its last step gets their mean.
+    same : str or array-like, optional
+        Average only trials that share this value, such as the word.
+    n_permutations : int, default=0
+        Redo the whole cross-validation under this many permutations of the labels. Words,
+        stretches and runs of one class move as wholes, and alike in every participant.
+    random_state : int or numpy.random.Generator, optional
+        Seeds the permutations, and an estimator or a shuffling `cv` that has no seed of its own.
+    n_jobs : int, optional
+        Workers. The default is every core that this process is allowed.
+    memory : path or joblib.Memory, optional
+        Keep finished parts there, so that the same call, with the same seed, goes on from them.
+    device : str, optional
+        A torch device, such as "cuda", for `neurodecode.naive_bayes.PooledGaussianNB`.
+
+    Returns
+    -------
+    TrialDecoding
+    """
+    scheme, run = Scheme(label, cv, groups, average, same), Run(n_jobs, memory, device)
+    estimator = ShrinkageLDA() if estimator is None else estimator
+    return classify(
+        Analysis.create(trials, estimator, scoring, scheme, n_permutations, random_state, run)
+    )
+
+
+def searchlight(
+    trials: Group,
+    radius: float | None = None,
+    *,
+    time_radius: float | None = None,
+    neighbourhoods: Any = None,
+    estimator: Any = None,
+    scoring: str = "balanced_accuracy",
+    label: Any = None,
+    cv: Any = None,
+    groups: Any = None,
+    average: int = 1,
+    same: Any = None,
+    min_participants: int | None = None,
+    n_permutations: int = 0,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    memory: Any = None,
+) -> ScoreMap:
+    """Classify trials from the neighbourhood of every voxel or sensor.
+
+    A place's score is that of `decode_trials` on its features alone, or NaN if they are all flat.
+    Each permutation serves all places, and the map's maximum under it gives family-wise p-values.
+
+    Parameters
+    ----------
+    trials : Trials, or a list or dict of them
+        With a ``mask`` or ``info``. Participants on one grid may differ in their masks, and others
+        in their channels; the map covers every place that anyone has.
+    radius : float, optional
+        In mm. The default is 9 for voxels and 40 for sensors.
+    time_radius : float, optional
+        For sensors, the seconds on each side of each time. The default pools all times.
+    neighbourhoods : neurodecode.preprocessing.Neighbourhoods, or a list or dict of them, optional
+        In place of the radii: patches of a surface, or regions; for all, or for each participant.
+    min_participants : int, optional
+        How many must have a place for it to have a score. The default is half.
+    estimator, scoring, label, cv, groups, average, same
+        As in `decode_trials`.
+    n_permutations, random_state, n_jobs, memory
+        As in `decode_trials`.
+
+    Returns
+    -------
+    ScoreMap
+    """
+    scheme, run = Scheme(label, cv, groups, average, same), Run(n_jobs, memory)
+    estimator = ShrinkageLDA() if estimator is None else estimator
+    analysis = Analysis.create(
+        trials, estimator, scoring, scheme, n_permutations, random_state, run
+    )
+    return map_neighbourhoods(analysis, radius, time_radius, neighbourhoods, min_participants)
+
+
+def decode_over_time(
+    trials: Group,
+    *,
+    generalize: bool = False,
+    time_radius: float = 0.0,
+    estimator: Any = None,
+    scoring: str | None = None,
+    label: Any = None,
+    cv: Any = None,
+    groups: Any = None,
+    average: int = 1,
+    same: Any = None,
+    min_participants: int | None = None,
+    n_permutations: int = 0,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+    memory: Any = None,
+    device: str | None = None,
+) -> ScoreMap:
+    """Classify trials from all sensors at each time.
+
+    Parameters
+    ----------
+    trials : Trials of trials x sensors x times, or a list or dict of them
+        Participants share their times, but may differ in their sensors.
+    generalize : bool, default=False
+        Test each time's classifier at every time; scores are then training time x test time.
+    time_radius : float, default=0
+        Also use this many seconds on each side; samples, if the trials have no times.
+    scoring : {"balanced_accuracy", "accuracy", "roc_auc"}, optional
+        The default is balanced accuracy, or with `generalize` AUC, which an offset between times
+        cannot move.
+    min_participants : int, optional
+        How many must have a time for it to have a score. The default is half.
+    device : str, optional
+        A torch device for generalising `neurodecode.naive_bayes.PooledGaussianNB` by accuracy.
+    estimator, label, cv, groups, average, same, n_permutations, random_state, n_jobs, memory
+        As in `decode_trials`.
+
+    Returns
+    -------
+    ScoreMap
+    """
+    scheme, run = Scheme(label, cv, groups, average, same), Run(n_jobs, memory, device)
+    estimator = ShrinkageLDA() if estimator is None else estimator
+    scoring = scoring or ("roc_auc" if generalize else "balanced_accuracy")
+    analysis = Analysis.create(
+        trials, estimator, scoring, scheme, n_permutations, random_state, run
+    )
+    return map_times(analysis, generalize, time_radius, min_participants)

@@ -1,0 +1,74 @@
+"""Dealing trials into folds that each test every class.
+
+A classifier that knows nothing sends a test item to class c with some probability p_c. In a fold
+that tests all K classes, its expected balanced accuracy is the mean of the p_c, which is 1 / K.
+
+Each function returns each trial's fold, or -1 for a trial that is never tested.
+"""
+
+import numpy as np
+
+from neurodecode._core.averaging import repetition_numbers
+from neurodecode._engine.typing import Array
+from neurodecode.stats._sequences import crossed, nested, units_per_class
+
+MOST_FOLDS = 10
+
+# Runs that each hold this share of the classes stay folds of their own. Joining them to fill a few
+# gaps would cost far more training data than it removes bias.
+_NEARLY_ALL = 0.8
+
+
+def deal_units(labels: Array, units: Array, average: int, most: int | None) -> Array:
+    """Deal whole units into as many folds as can each test `average` trials of every class.
+
+    Units that hold all classes are one fold each, unless `most` limits the folds. So are any units
+    that cannot be dealt.
+    """
+    n_classes, n_units = labels.max() + 1, units.max() + 1
+    is_pure = nested(units, labels)
+    if not is_pure:
+        table = np.bincount(units * n_classes + labels, minlength=n_units * n_classes)
+        table = table.reshape(n_units, n_classes)
+        if (table > 0).mean(axis=1).min() >= _NEARLY_ALL:
+            return units if most is None or most >= n_units else units * most // n_units
+    for n_folds in range(min(units_per_class(labels, units).min(), most or MOST_FOLDS), 1, -1):
+        of_unit = (
+            _in_order(labels, units, n_folds) if is_pure else _by_need(table, n_folds, average)
+        )
+        folds = of_unit[units]
+        if np.bincount(folds * n_classes + labels, minlength=n_folds * n_classes).min() >= average:
+            return folds
+    return units
+
+
+def deal_blocks(labels: Array, cells: Array, average: int, most: int | None) -> Array | None:
+    """Deal blocks of `average` consecutive trials of one cell; None if a class has under two."""
+    blocks = repetition_numbers(cells) // average
+    whole = np.flatnonzero(blocks < np.bincount(cells)[cells] // average)
+    sizes = np.bincount(labels[whole], minlength=labels.max() + 1) // average
+    if sizes.min() < 2:
+        return None
+    units, folds = crossed(blocks[whole], cells[whole]), np.full(len(labels), -1)
+    folds[whole] = _in_order(labels[whole], units, min(sizes.min(), most or MOST_FOLDS))[units]
+    return folds
+
+
+def _in_order(labels: Array, units: Array, n_folds: int) -> Array:
+    """Return each unit's fold. A class's neighbouring units stay together, as they share noise."""
+    classes = np.empty(units.max() + 1, dtype=np.intp)
+    classes[units] = labels
+    return repetition_numbers(classes) * n_folds // np.bincount(classes)[classes]
+
+
+def _by_need(table: Array, n_folds: int, average: int) -> Array:
+    """Give each unit of a units x classes table to the fold that lacks its classes most."""
+    rarity = 1 / np.count_nonzero(table, axis=0)
+    held = np.zeros((n_folds, table.shape[1]), dtype=np.intp)
+    folds = np.empty(len(table), dtype=np.intp)
+    for unit in np.argsort(-((table > 0) @ rarity), kind="stable"):
+        need = (held < average) @ (rarity * (table[unit] > 0))
+        crowding = held @ (table[unit] / table.sum(axis=0))
+        folds[unit] = np.lexsort((crowding, -need))[0]
+        held[folds[unit]] += table[unit]
+    return folds

@@ -1,0 +1,133 @@
+"""One cross-validation: which trials leave training, and which are averaged into test items."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from neurodecode._engine.typing import Array
+
+_DISTINCT_MARKS = 2**40  # so many that no two sets of folds have the same sum of marks
+
+
+class Splits(NamedTuple):
+    """Folds as parallel vectors, sorted by fold: trials that do not train, and those that test."""
+
+    removed: Array
+    removed_folds: Array
+    tested: Array
+    tested_folds: Array
+
+    @classmethod
+    def create(cls, pairs: Iterable[tuple[Any, Any]], n_trials: int) -> Self:
+        removed, tested, every = [], [], np.arange(n_trials)
+        for fold, (train, test) in enumerate(pairs):
+            try:
+                trains = np.bincount(every[train], minlength=n_trials)
+                tested.append(np.sort(every[test]))
+            except IndexError as error:
+                raise ValueError(f"Fold {fold} of cv does not fit the trials: {error}") from None
+            if trains.max() > 1 or trains[tested[-1]].any():
+                raise ValueError(f"Fold {fold} of cv trains on a test trial, or on a trial twice.")
+            removed.append(np.flatnonzero(trains == 0))
+        if not tested:
+            raise ValueError("cv has no folds. A generator of folds can be used only once.")
+        removed_folds, tested_folds = (
+            np.repeat(np.arange(len(rows)), [len(r) for r in rows]) for rows in (removed, tested)
+        )
+        return cls(np.concatenate(removed), removed_folds, np.concatenate(tested), tested_folds)
+
+    @classmethod
+    def of_folds(cls, folds: Array) -> Self:
+        """Take each trial's fold, or -1 for one that only trains."""
+        rows = folds.argsort(kind="stable")[np.count_nonzero(folds < 0) :]
+        return cls(rows, folds[rows], rows, folds[rows])
+
+    @classmethod
+    def of_crossed_folds(cls, one: Array, other: Array) -> Self:
+        """Test the trials of each two folds that meet, and train on those that are in neither."""
+        cells = np.unique([one, other], axis=1).T
+        pairs = (((one != a) & (other != b), (one == a) & (other == b)) for a, b in cells)
+        return cls.create(pairs, len(one))
+
+    def signatures(self, units: Array) -> Array:
+        """Return a code for each unit, which it shares with those that the same folds test."""
+        n_folds = self.tested_folds.max() + 1
+        marks = np.random.default_rng(0).integers(_DISTINCT_MARKS, size=n_folds)
+        tested, folds = np.divmod(
+            np.unique(units[self.tested] * n_folds + self.tested_folds), n_folds
+        )
+        return np.unique(np.bincount(tested, marks[folds], units.max() + 1), return_inverse=True)[1]
+
+    def recast(self, roles: Array) -> Self:
+        """Return the folds in which each trial takes the part that trial ``roles[trial]`` had."""
+        parts: list[Array] = []
+        for rows, folds in (self.removed, self.removed_folds), (self.tested, self.tested_folds):
+            shape = self.removed_folds.max() + 1, len(roles)
+            table = sparse.csr_array((np.ones(len(rows), bool), (folds, rows)), shape)[:, roles]
+            folds, rows = table.sorted_indices().nonzero()
+            parts += [rows.astype(np.intp), folds.astype(np.intp)]
+        return type(self)(*parts)
+
+
+class Plan(NamedTuple):
+    """One cross-validation under one labelling.
+
+    Fold f trains on all but ``removed[removed_starts[f]:removed_starts[f + 1]]``, and tests the
+    means of the rows ``blocks[block_starts[f]:block_starts[f + 1]]``.
+    """
+
+    labels: Array
+    removed: Array
+    removed_starts: Array
+    blocks: Array  # items x average
+    block_starts: Array
+    counts: Array  # folds x classes, in training
+
+    @property
+    def truth(self) -> Array:
+        """The class of each test item."""
+        return self.labels[self.blocks[:, 0]]
+
+    @property
+    def item_folds(self) -> Array:
+        """The fold of each test item."""
+        return np.repeat(np.arange(len(self.counts)), np.diff(self.block_starts))
+
+    @property
+    def removed_folds(self) -> Array:
+        """The fold of each entry of `removed`."""
+        return np.repeat(np.arange(len(self.counts)), np.diff(self.removed_starts))
+
+    def training(self, fold: int) -> Array:
+        """Return the trials that a fold trains on."""
+        removed = self.removed[self.removed_starts[fold] : self.removed_starts[fold + 1]]
+        return np.delete(np.arange(len(self.labels)), removed)
+
+
+def make_plan(labels: Array, n_classes: int, splits: Splits | None, cells: Array, k: int) -> Plan:
+    """Form blocks of k consecutive trials within each cell of each fold's test trials.
+
+    Without `splits`, each block is a fold of its own.
+    """
+    rows = np.arange(len(labels)) if splits is None else splits.tested
+    folds = np.zeros_like(rows) if splits is None else splits.tested_folds
+    if k > 1:
+        keys = folds * (cells.max() + 1) + cells[rows]
+        order = keys.argsort(kind="stable")
+        keys = keys[order]
+        first, last = keys.searchsorted(keys), keys.searchsorted(keys, side="right")
+        order = order[np.arange(len(keys)) - first < (last - first) // k * k]
+        rows, folds = rows[order], folds[order]
+    blocks, block_folds = rows.reshape(-1, k), folds[::k]
+    if splits is None:
+        block_folds = np.arange(len(blocks))
+        removed, removed_folds = rows, block_folds.repeat(k)
+    else:
+        removed, removed_folds = splits.removed, splits.removed_folds
+    edges = np.arange(removed_folds.max(initial=-1) + 2)
+    gone = np.bincount(removed_folds * n_classes + labels[removed], minlength=edges[-1] * n_classes)
+    counts = np.bincount(labels, minlength=n_classes) - gone.reshape(-1, n_classes)
+    starts = removed_folds.searchsorted(edges), block_folds.searchsorted(edges)
+    return Plan(labels, removed, starts[0], blocks, starts[1], counts)

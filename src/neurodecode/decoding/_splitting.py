@@ -1,0 +1,175 @@
+"""From the ``cv`` argument to folds, for the true labels or for others."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from sklearn import model_selection
+
+from neurodecode._core.checks import check_count
+from neurodecode._engine.typing import Array
+from neurodecode.decoding._dealing import MOST_FOLDS, deal_blocks, deal_units
+from neurodecode.decoding._plan import Splits
+from neurodecode.decoding._structure import Structure, Units
+from neurodecode.stats._permutations import short_seed
+from neurodecode.stats._sequences import units_per_class
+
+PAPERS_FOLDS = "leave_one_out"
+
+_MOST_CROSSING_FOLDS = 4  # of runs or stretches, each of which is crossed with every fold of words
+
+# Splitters that ignore the labels, so that their folds serve every permutation.
+_BLIND_SPLITTERS = (
+    model_selection.GroupKFold,
+    model_selection.GroupShuffleSplit,
+    model_selection.KFold,
+    model_selection.LeaveOneGroupOut,
+    model_selection.LeaveOneOut,
+    model_selection.LeavePGroupsOut,
+    model_selection.PredefinedSplit,
+    model_selection.RepeatedKFold,
+    model_selection.ShuffleSplit,
+    model_selection.TimeSeriesSplit,
+)
+
+
+class Splitter(Protocol):
+    """Makes folds."""
+
+    @property
+    def name(self) -> str:
+        """The folds, in words."""
+
+    @property
+    def units(self) -> list[Units]:
+        """What it is given to keep whole."""
+
+    @property
+    def follows_labels(self) -> bool:
+        """Whether other labels would give other folds."""
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the folds are the user's own."""
+
+    def split(self, labels: Array) -> Splits | None:
+        """Return the folds, or None if each block of trials is one."""
+
+
+def splitter_for(cv: Any, structure: Structure, average: int, seed: int) -> Splitter:
+    """Check the argument `cv`."""
+    named = structure.groups or structure.runs
+    if isinstance(cv, str):
+        if cv != PAPERS_FOLDS:
+            raise ValueError(
+                f"cv must be None, {PAPERS_FOLDS!r}, a number of folds, a splitter or a list of "
+                f"(train, test); got {cv!r}."
+            )
+        return _EachAlone([named] if named else [])
+    if cv is None or isinstance(cv, int | np.integer):
+        n_folds = None if cv is None else check_count(cv, "cv", 2)
+        return _Dealt(structure.held_out(), structure, average, n_folds)
+    splitter = copy.deepcopy(model_selection.check_cv(cv))
+    if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
+        splitter.random_state = short_seed(seed)
+    named = named or structure.implied or structure.stretches
+    units = [named] if named and (structure.groups or takes_groups(splitter)) else []
+    if isinstance(cv, Iterable):
+        return _Given("the given folds", units, False, splitter)
+    follows_labels = type(splitter) not in _BLIND_SPLITTERS
+    return _Given(" ".join(repr(cv).split()), units, follows_labels, splitter)
+
+
+def takes_groups(splitter: Any) -> bool:
+    """Tell whether a splitter may make use of groups."""
+    if not hasattr(splitter, "get_metadata_routing"):
+        return True
+    known = type(splitter).__module__.startswith("sklearn.")
+    return not known or bool(splitter.get_metadata_routing().consumes("split", ["groups"]))
+
+
+def _pairs(splitter: Any, labels: Array, units: list[Units]) -> Splits:
+    if isinstance(getattr(splitter, "random_state", None), np.random.RandomState):
+        splitter = copy.deepcopy(splitter)
+    groups = units[0].codes if units else None
+    return Splits.create(splitter.split(np.empty((len(labels), 1)), labels, groups), len(labels))
+
+
+@dataclass(frozen=True, eq=False)
+class _Given:
+    """The user's own splitter or list."""
+
+    name: str
+    units: list[Units]
+    follows_labels: bool
+    splitter: Any
+    is_given = True
+
+    def split(self, labels: Array) -> Splits:
+        return _pairs(self.splitter, labels, self.units)
+
+
+@dataclass(frozen=True, eq=False)
+class _EachAlone:
+    """The paper's folds: one group, run or block at a time."""
+
+    units: list[Units]
+    follows_labels = False
+    is_given = False
+
+    @property
+    def name(self) -> str:
+        return f"leaving out one {self.units[0].noun if self.units else 'block of trials'}"
+
+    def split(self, labels: Array) -> Splits | None:
+        return Splits.of_folds(self.units[0].codes) if self.units else None
+
+
+@dataclass(frozen=True, eq=False)
+class _Dealt:
+    """Folds that each test every class: `n_folds` of them if that can be, or as many as suit."""
+
+    units: list[Units]
+    structure: Structure
+    average: int
+    n_folds: int | None
+    follows_labels = True
+    is_given = False
+
+    @property
+    def name(self) -> str:
+        whole = " and each ".join(units.noun for units in self.units)
+        return f"stratified folds that keep each {whole} whole" if whole else "stratified folds"
+
+    def split(self, labels: Array) -> Splits | None:
+        most, codes = self.n_folds, [units.codes for units in self.units]
+        if len(codes) == 2:
+            of_groups = deal_units(labels, codes[0], self.average, most or MOST_FOLDS)
+            return Splits.of_crossed_folds(
+                of_groups, deal_units(labels, codes[1], 1, _MOST_CROSSING_FOLDS)
+            )
+        if most is not None and (splits := self._as_scikit_learn(labels, most)) is not None:
+            return splits
+        if codes:
+            return Splits.of_folds(deal_units(labels, codes[0], self.average, most))
+        folds = deal_blocks(labels, self.structure.cells(labels), self.average, most)
+        return None if folds is None else Splits.of_folds(folds)
+
+    def _as_scikit_learn(self, labels: Array, n_folds: int) -> Splits | None:
+        """Return the folds that scikit-learn makes of a number, if each tests every class."""
+        units = self.units[0] if self.units else None
+        splitter = model_selection.StratifiedKFold(n_folds)
+        if units is None:
+            sizes = np.bincount(labels)
+        elif units is self.structure.groups or units is self.structure.runs:
+            splitter = model_selection.StratifiedGroupKFold(n_folds)
+            sizes = units_per_class(labels, units.codes)
+        else:
+            return None
+        if sizes.min() < n_folds:
+            return None
+        splits = _pairs(splitter, labels, self.units)
+        cells = np.unique(splits.tested_folds * len(sizes) + labels[splits.tested])
+        return splits if len(cells) == n_folds * len(sizes) else None

@@ -1,0 +1,146 @@
+"""The best score that any model can reach, given the noise between participants."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from neurodecode._core.checks import check_choice
+from neurodecode._core.group import participants_of
+from neurodecode._core.result import Result
+from neurodecode._engine.run import Run, serial_blas
+from neurodecode._engine.typing import Array
+from neurodecode.rsa._compare import METHODS, Contrast, distances_of, prepared
+from neurodecode.rsa._decode_pairs import pair_scores
+from neurodecode.rsa._group_mean import GroupMean
+from neurodecode.rsa._inputs import MIN_WORDS, Brain, Source
+from neurodecode.rsa._margins import BrainRows, ModelRows, fuse, pair_margins
+from neurodecode.rsa._pair_vectors import pair_vectors, ranked, square
+from neurodecode.rsa._similarities import as_participants
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NoiseCeiling(Result):
+    """The range in which the true model's mean score over participants is expected to lie.
+
+    Attributes
+    ----------
+    method : str
+    participants : pandas.DataFrame
+        Each participant against the pool of the others ("lower") and of everyone ("upper").
+    """
+
+    method: str
+    participants: pd.DataFrame
+
+    @property
+    def lower(self) -> float:
+        """The mean score against the other participants."""
+        return float(self.participants["lower"].mean())
+
+    @property
+    def upper(self) -> float:
+        """The mean score against all participants, oneself included."""
+        return float(self.participants["upper"].mean())
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return each participant's two scores."""
+        return self.participants.copy()
+
+    def _headlines(self) -> list[str]:
+        return [f"{self.method} from {self.lower:.3f} to {self.upper:.3f}"]
+
+
+def noise_ceiling(
+    brains: Sequence[Brain] | Mapping[str, Brain],
+    method: str = "spearman",
+    *,
+    metric: str = "correlation",
+    across_runs: bool = True,
+    n_jobs: int | None = None,
+) -> NoiseCeiling:
+    """Estimate the best score that any model can reach on some participants (Nili et al. 2014).
+
+    Participants are pooled as suits the method: by mean rank, by mean of standardised distances,
+    or for "pairwise" by `group_similarity`. Each is scored on those of their words that anyone
+    else has.
+
+    Parameters
+    ----------
+    brains : list or dict of two or more brains
+    method : {"spearman", "pearson", "kendall", "cosine", "pairwise"}, default="spearman"
+        A method of `compare`, or the accuracy of `decode_pairs`.
+    metric, across_runs, n_jobs
+        As in `decode_pairs`.
+
+    Returns
+    -------
+    NoiseCeiling
+    """
+    check_choice(method, "method", (*METHODS, "pairwise"))
+    sources, (words, _, members) = as_participants(brains, across_runs, MIN_WORDS)
+    if len(sources) < 2:
+        raise ValueError("A noise ceiling needs at least 2 participants.")
+    n_holders, run = np.bincount(np.concatenate(members)), Run(n_jobs)
+    members = [own[n_holders[own] > 1] for own in members]
+    with serial_blas:
+        matrices = [
+            s.matrix(words[own], run, metric).values
+            for s, own in zip(sources, members, strict=True)
+        ]
+        group = list(zip(sources, matrices, members, strict=True))
+        if method == "pairwise":
+            scores = _pairwise_ceilings(group, len(words), metric)
+        else:
+            scores = _matrix_ceilings(group, len(words), method, metric)
+    frame = pd.DataFrame(scores, columns=["lower", "upper"])
+    frame.insert(0, "participant", [participant.name for participant in participants_of(brains)])
+    settings = {
+        "analysis": "noise_ceiling",
+        "n_words": int((n_holders > 1).sum()),
+        "metric": sources[0].metric(metric),
+        "across_runs": any(source.is_across_runs for source in sources),
+    }
+    return NoiseCeiling(method, frame, settings=settings)
+
+
+def _matrix_ceilings(
+    group: list[tuple[Source, Array, Array]], n_words: int, method: str, metric: str
+) -> list[list[float]]:
+    total, counts = np.zeros((2, n_words, n_words))
+    vectors, terms = [], []
+    for source, matrix, members in group:
+        distances = distances_of(matrix, source.metric(metric))
+        vectors.append(prepared(distances, method, source.name))
+        if method in ("pearson", "cosine"):  # on one scale, however many pairs there are
+            terms.append(vectors[-1] * np.sqrt(len(distances)))
+        else:
+            terms.append((ranked(distances[None])[0] + 0.5) / len(distances))
+        total[np.ix_(members, members)] += square(terms[-1])
+        counts[np.ix_(members, members)] += 1
+    scores = []
+    for (_, _, members), vector, term in zip(group, vectors, terms, strict=True):
+        sums, n = (pair_vectors(each[np.ix_(members, members)]) for each in (total, counts))
+        others = (sums - term) / np.maximum(n - 1, 1)
+        others[n == 1] = others[n > 1].mean() if (n > 1).any() else 0.0
+        pools = (prepared(pool, method, "the group") for pool in (others, sums / n))
+        scores.append([Contrast.create(method, vector).statistics(pool[None])[0] for pool in pools])
+    return scores
+
+
+def _pairwise_ceilings(
+    group: list[tuple[Source, Array, Array]], n_words: int, metric: str
+) -> list[list[float]]:
+    everyone = GroupMean(n_words)
+    for source, matrix, members in group:
+        everyone.add(matrix, source.metric(metric), members)
+    scores = []
+    for k, (_, matrix, members) in enumerate(group):
+        pools = []
+        for pool in everyone.without(k, matrix), everyone:
+            own = pool.members.searchsorted(members)
+            pools.append(pool.matrix()[np.ix_(own, own)])
+        margins = pair_margins(BrainRows.create(matrix[:, None]), ModelRows.create(pools))
+        scores.append([pair_vectors(pair_scores(fuse(m[None]), "half")).mean() for m in margins])
+    return scores

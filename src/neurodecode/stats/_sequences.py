@@ -1,0 +1,82 @@
+"""Codes that group trials, and tests of whether a design ties its classes to time or to runs."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.special import chdtrc, ndtr
+
+from neurodecode._engine.typing import Array
+
+# A design counts as structured if a random one would be as extreme less often than this.
+_UNLIKELY = 0.001
+
+
+def crossed(one: Array, other: Array) -> Array:
+    """Return a code for each combination of two codes."""
+    return np.unique(one * (other.max() + 1) + other, return_inverse=True)[1]
+
+
+def linked(one: Array, other: Array) -> Array:
+    """Return codes for the smallest sets of trials that cut through neither of two groupings."""
+    size = one.max() + other.max() + 2
+    links = coo_array((np.ones(len(one)), (one, one.max() + 1 + other)), (size, size))
+    sets = connected_components(links, directed=False)[1][one]
+    return np.unique(sets, return_inverse=True)[1]
+
+
+def constant_within(values: Array, groups: Array) -> Array:
+    """Tell, for each group code, whether all of its members have one value."""
+    example = np.empty(groups.max() + 1, dtype=values.dtype)
+    example[groups] = values
+    return np.bincount(groups, weights=example[groups] != values) == 0
+
+
+def nested(inner: Array, outer: Array) -> bool:
+    """Tell whether each group of one grouping lies within a single group of another."""
+    return bool(constant_within(outer, inner).all())
+
+
+def units_per_class(labels: Array, units: Array) -> Array:
+    """Count the units in which each class occurs."""
+    n_units = units.max() + 1
+    return np.bincount(np.unique(labels * n_units + units) // n_units)
+
+
+def _changes(codes: Array) -> Array:
+    return np.append(True, codes[1:] != codes[:-1])
+
+
+def stretches(labels: Array, segments: Array, words: Array | None) -> Array | None:
+    """Number the stretches of one class, if the classes come in blocks; otherwise return None.
+
+    They do if they change far less often than in a random order, and each comes in two stretches
+    or more: one stretch of each is a sorted array. The arguments are codes in the order of time.
+    No stretch spans two segments, and a word that is repeated at once counts as shown once.
+    """
+    begins = _changes(labels) | _changes(segments)
+    codes = begins.cumsum() - 1
+    shown = np.ones(len(labels), dtype=bool) if words is None else begins | _changes(words)
+    if np.bincount(labels[begins]).min() < 2 or begins.sum() == shown.sum():
+        return None
+
+    # The mean and variance of the number of stretches in a random order (Mood 1940).
+    n_classes, segments = labels.max() + 1, _changes(segments).cumsum() - 1
+    cells, sizes = np.unique((segments * n_classes + labels)[shown], return_counts=True)
+    n, squares, cubes = (np.bincount(cells // n_classes, sizes**power) for power in (1.0, 2.0, 3.0))
+    mean = (n + 1 - squares / n).sum()
+    spread = squares * (squares + n * (n + 1)) - 2 * n * cubes - n**3
+    variance = (spread / (n**2 * np.maximum(n - 1, 1))).sum()
+    if variance > 0 and ndtr((begins.sum() - mean) / np.sqrt(variance)) < _UNLIKELY:
+        return codes
+    return None
+
+
+def depends_on(labels: Array, runs: Array) -> bool:
+    """Tell whether classes are spread over runs far less evenly than chance would spread them."""
+    if nested(runs, labels):
+        return True
+    n_classes, of_class, of_run = labels.max() + 1, np.bincount(labels), np.bincount(runs)
+    cells, counts = np.unique(runs * n_classes + labels, return_counts=True)
+    expected = of_run[cells // n_classes] * of_class[cells % n_classes] / len(labels)
+    chi_square = (counts**2 / expected).sum() - len(labels)
+    return bool(chdtrc((n_classes - 1) * (len(of_run) - 1), chi_square) < _UNLIKELY)
