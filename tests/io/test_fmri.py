@@ -4,49 +4,17 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from fmri_files import AFFINE, EVENTS, save
 from nilearn.glm.first_level import make_first_level_design_matrix
 from nilearn.maskers import NiftiMasker
 from numpy.testing import assert_allclose, assert_array_equal
 
 import neurodecode as nd
-from neurodecode.io import read_betas, read_bids, read_fmri
-
-AFFINE = np.diag([2.0, 3.0, 4.0, 1.0])
-EVENTS = "onset\tduration\ttrial_type\n30.5\t2\tnull\n0\t2\tdog\n50\t2\tn/a\n72\t2\tNA\n"
+from neurodecode.io import read_betas, read_fmri
 
 
-def save(path, values, step=2.0, unit="sec"):
-    image = nib.Nifti1Image(values, AFFINE)
-    image.header.set_zooms((2, 3, 4, step)[: values.ndim])
-    image.header.set_xyzt_units("mm", unit)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    image.to_filename(path)
-    return path
-
-
-@pytest.fixture
-def values(rng):
-    return rng.integers(950, 1050, (3, 4, 5, 40)).astype(float)
-
-
-@pytest.fixture
-def mask(rng):
-    return nib.Nifti1Image((rng.random((3, 4, 5)) < 0.6).astype(np.uint8), AFFINE)
-
-
-@pytest.fixture
-def bold(tmp_path, values):
-    return save(tmp_path / "run-1_bold.nii.gz", values)
-
-
-@pytest.fixture
-def events(tmp_path):
-    (path := tmp_path / "run-1_events.tsv").write_text(EVENTS)
-    return path
-
-
-def masked(bold, mask, confounds=None):
-    masker = NiftiMasker(mask, detrend=True, standardize="zscore_sample").fit()
+def masked(bold, mask, confounds=None, **options):
+    masker = NiftiMasker(mask, detrend=True, standardize="zscore_sample", **options).fit()
     return masker.transform(bold, confounds=confounds)
 
 
@@ -196,55 +164,6 @@ def test_glm_recovers_overlapping_responses(tmp_path, rng):
         read_fmri(bold, pd.concat([table, table[:1]]), method="glm")
 
 
-def test_bids_with_fmriprep(tmp_path, values, events, mask, rng):
-    root = tmp_path / "bids"
-    func = root / "derivatives" / "fmriprep" / "sub-01" / "func"
-    files, motion = [], rng.normal(size=(40, 1))
-    for run in 2, 10:
-        stem = f"sub-01_task-words_run-{run}"
-        for space in "MNI", "T1w":
-            name = f"{stem}_space-{space}_desc"
-            file = save(func / f"{name}-preproc_bold.nii.gz", rng.permuted(values, axis=3), step=0)
-            (func / f"{name}-preproc_bold.json").write_text('{"StartTime": 1.0}')
-            mask.to_filename(func / f"{name}-brain_mask.nii.gz")
-        files.append(file)
-        np.savetxt(func / f"{stem}_desc-confounds_timeseries.tsv", motion, header="x", comments="")
-    (root / "task-words_bold.json").write_text('{"RepetitionTime": 2}')
-    (root / "task-words_events.tsv").write_text(EVENTS)
-    with pytest.raises(ValueError, match="differ in 'space'"):
-        read_bids(root, "01")
-    with pytest.raises(FileNotFoundError, match="participant 2"):
-        read_bids(root, "sub-02")
-    trials = read_bids(root, 1, entities={"space": "T1w"}, confound_columns=["x"])
-    truth = read_fmri(files, [events] * 2, mask, t_r=2, delay=3, confounds=[motion] * 2)
-    assert_allclose(trials.data, truth.data)
-
-
-def test_nifti_betas(values, bold, mask):
-    inside = mask.get_fdata() > 0
-    assert_array_equal(read_betas(bold, range(40), mask).data, values[inside].T)
-    volumes = [nib.Nifti1Image(values[..., k], AFFINE) for k in range(9)]
-    assert_array_equal(read_betas(volumes, range(9), mask).data, values[inside].T[:9])
-
-
-def test_surface_betas_keep_vertex_order(tmp_path, rng):
-    maps = rng.normal(size=(3, 7)).astype(np.float32)
-    pair = tmp_path / "left.func.gii", tmp_path / "right.func.gii"
-    for path, half in zip(pair, (maps[:, :4], maps[:, 4:]), strict=True):
-        nib.GiftiImage(darrays=[nib.gifti.GiftiDataArray(row) for row in half]).to_filename(path)
-    assert_array_equal(read_betas([pair], list("abc")).data, maps)
-
-    surface = nib.cifti2.BrainModelAxis.from_surface
-    models = surface([3, 0, 1], 4, "cortex_left") + surface([0, 1, 2], 3, "cortex_right")
-    axes = nib.cifti2.ScalarAxis(list("abc")), models
-    nib.Cifti2Image(maps[:, [3, 0, 1, 4, 5, 6]], axes).to_filename(
-        path := tmp_path / "b.dscalar.nii"
-    )
-    maps[:, 2] = np.nan
-    assert_array_equal(read_betas(path, list("abc")).data, maps)
-    assert_array_equal(read_betas(path, list("abc"), structures=["cortex_right"]).data, maps[:, 4:])
-
-
 def test_real_events_files(data_dir, rng):
     bold = nib.Nifti1Image(rng.normal(size=(1, 1, 2, 2500)), AFFINE)
     files = sorted((data_dir / "formats" / "events").iterdir())
@@ -286,25 +205,224 @@ def test_metadata_loses_nothing(bold, events):
     assert_array_equal(metadata["rt"], [0.5, np.nan])
 
 
-def test_bids_ignores_copies_and_warns_of_raw_runs(tmp_path, values):
-    func = tmp_path / "sub-01" / "func"
-    save(func / "sub-01_task-a_bold.nii.gz", values)
-    (func / "sub-01_task-a_bold.nii.gz.bak").touch()
-    (func / "sub-01_task-a_events.tsv").write_text(EVENTS)
-    (func / "sub-01_task-a_old_events.tsv").write_text(EVENTS.replace("dog", "cat"))
-    (tmp_path / "derivatives" / "fmriprep" / "sub-02").mkdir(parents=True)
-    with pytest.warns(UserWarning, match="raw runs"):
-        assert list(read_bids(tmp_path, "01").labels) == ["null", "dog", "NA"]
-
-
-def test_afni_betas_with_a_file_of_repeated_labels(tmp_path, values):
-    nib.Nifti1Image(values[:, :, :, None, :3], AFFINE).to_filename(tmp_path / "betas.nii.gz")
-    (tmp_path / "words.txt").write_text("hot dog\nice cream\nhot dog\n")
-    trials = read_betas(tmp_path / "betas.nii.gz", tmp_path / "words.txt")
-    assert list(trials.labels) == ["hot dog", "ice cream", "hot dog"]
-    assert_array_equal(trials.data, values[..., :3].reshape(-1, 3).T)
-
-
 def test_complex_images_are_refused(tmp_path, values, events):
     with pytest.raises(ValueError, match="complex128"):
         read_fmri(save(tmp_path / "phase.nii", values * (1 + 1j)), events)
+
+
+def test_start_time_of_the_sidecar(tmp_path, bold, events):
+    shifted, plain = read_fmri(bold, events, delay=3).data, read_fmri(bold, events).data
+    (tmp_path / "run-1_bold.json").write_text('{"StartTime": 1}')
+    assert_array_equal(read_fmri(bold, events).data, shifted)
+    assert_array_equal(read_fmri(bold, events, t_r=2).data, shifted)
+    assert_array_equal(read_fmri(bold, events, start_time=0).data, plain)
+    (tmp_path / "run-1_bold.json").write_text('{"StartTime": "1 s"}')
+    with pytest.raises(ValueError, match="start_time="):
+        read_fmri(bold, events)
+    assert_array_equal(read_fmri(bold, events, start_time=1).data, shifted)
+
+
+def test_uneven_volumes(tmp_path, rng):
+    taken = np.flatnonzero(np.arange(120) % 6 < 4)  # four volumes a second apart, then a pause
+    table = pd.DataFrame({"onset": [4.0, 11, 30, 61], "duration": 2.0, "trial_type": list("abcd")})
+    design = make_first_level_design_matrix(np.arange(120.0), table, drift_model="polynomial")
+    betas = rng.normal(size=(6, 8))
+    signals = design.to_numpy()[taken] @ betas
+    bold = save(tmp_path / "sparse.nii", signals.T.reshape(2, 2, 2, -1), step=1)
+    (tmp_path / "sparse.json").write_text(json.dumps({"VolumeTiming": taken.tolist()}))
+    trials = read_fmri(bold, table, detrend=False, standardize=False)
+    means = [signals[(t + 4 <= taken) & (taken < t + 8)].mean(axis=0) for t in table.onset]
+    assert_allclose(trials.data, means)
+    assert_allclose(
+        read_fmri(bold, table, method="glm", standardize=False).data, betas[:4], atol=0.03
+    )
+
+
+@pytest.mark.parametrize("times", [range(39), range(0, 80_000, 2000), range(40, 0, -1), "2" * 40])
+def test_unsound_volume_timing(tmp_path, bold, events, times):
+    clean = read_fmri(bold, events).data
+    (tmp_path / "run-1_bold.json").write_text(json.dumps({"VolumeTiming": list(times)}))
+    with pytest.raises(ValueError, match=r"VolumeTiming.*t_r="):
+        read_fmri(bold, events)
+    with pytest.warns(UserWarning, match="overrides"):
+        assert_array_equal(read_fmri(bold, events, t_r=2).data, clean)
+
+
+@pytest.mark.parametrize("method", ["window", "glm", "lss"])
+def test_dummy_scans_take_no_part(tmp_path, bold, values, events, method):
+    options = {"method": method, "high_pass": 0.02}
+    truth = read_fmri(bold, events, dummy_scans=2, **options).data
+    values[..., 0], values[..., 1] = np.nan, 1e4
+    bright = save(tmp_path / "bright.nii", values)
+    flags = pd.DataFrame(np.eye(40, 2)).add_prefix("non_steady_state_outlier0")
+    for choice in {"dummy_scans": 2}, {"confounds": flags}:
+        assert_allclose(read_fmri(bright, events, **options, **choice).data, truth, atol=1e-8)
+
+
+def test_dummy_scans_keep_their_place_in_time(tmp_path, bold, values, events):
+    cut = read_fmri(save(tmp_path / "cut.nii", values[..., 2:]), events, start_time=4)
+    assert_allclose(read_fmri(bold, events, dummy_scans=2).data, cut.data)
+
+
+def test_windows_use_steady_volumes_only(bold, values, events):
+    raw = {"detrend": False, "standardize": False}
+    assert_array_equal(
+        read_fmri(bold, events, dummy_scans=3, **raw).data[1], values[..., 3].ravel()
+    )
+    spikes = np.eye(40)[:, 2:4]
+    for choice in {"dummy_scans": 4}, {"confounds": spikes}:
+        trials = read_fmri(bold, events, **choice)
+        assert list(trials.labels) == list(trials.metadata.trial_type) == ["null", "NA"]
+        assert trials.left_out["events in censored volumes"] == 1
+
+
+def test_confounds_by_pattern(bold, events, rng):
+    motion = pd.DataFrame(
+        rng.normal(size=(40, 3)), columns=["trans_x", "trans_y", "trans_x_power2"]
+    )
+    moved = motion.assign(motion_outlier00=np.eye(40)[9], motion_outlier01=np.eye(40)[25])
+
+    def read(tables, columns=None):
+        return read_fmri([bold] * 2, [events] * 2, confounds=tables, confound_columns=columns).data
+
+    wanted = ["trans_?", "motion_outlier*"]
+    by_hand = [table.drop(columns="trans_x_power2") for table in (motion, moved)]
+    assert_allclose(read([motion, moved], wanted), read(by_hand), atol=1e-10)
+    assert_allclose(read([motion] * 2, "motion_outlier*"), read(None), atol=1e-10)
+    with pytest.raises(ValueError, match=r"run 1 has no columns.*'motion_outlier\*'"):
+        read([motion, moved], ["motion_outlier00"])
+    with pytest.raises(ValueError, match=r"matches 'tarns_\*'"):
+        read([motion, moved], ["tarns_*"])
+
+
+@pytest.mark.parametrize("method", ["window", "glm", "lss"])
+def test_events_past_the_end_can_be_dropped(bold, events, method):
+    clean = read_fmri(bold, events, method=method)
+    events.write_text(EVENTS + "78\t2\tlate\n500\t2\tlater\n")
+    with pytest.raises(ValueError, match=r'late.*line 6.*on_outside="drop"'):
+        read_fmri(bold, events, method=method)
+    trials = read_fmri(bold, events, method=method, on_outside="drop")
+    assert_allclose(trials.data, clean.data)
+    assert list(trials.labels) == list(trials.metadata.trial_type) == list(clean.labels)
+    assert trials.left_out["events outside their run"] == 2
+    with pytest.raises(ValueError, match="No event lies within"):
+        read_fmri(bold, clean.metadata.assign(onset=4000), method=method, on_outside="drop")
+
+
+@pytest.mark.parametrize("method", ["glm", "lss"])
+@pytest.mark.parametrize("duration", [0.5, 2.0])
+def test_instants_give_betas_of_the_same_scale(tmp_path, method, duration):
+    table = pd.DataFrame({"onset": [5.0, 45, 85, 125], "duration": duration, "trial_type": "a"})
+    response = make_first_level_design_matrix(np.arange(160.0), table)["a"].to_numpy()
+    bold = save(tmp_path / "equal.nii", np.tile(response, (1, 1, 2, 1)), step=1)
+    table["duration"] = [duration, 0, duration, 0.01]
+    tables = [table, table.assign(duration=0)]
+    trials = read_fmri([bold] * 2, tables, method=method, standardize=False)
+    assert_allclose(trials.data, 1, atol=0.1)
+
+
+@pytest.mark.parametrize("option", [{"delay": 4.0}, {"window": 4.0}, {"window": None}])
+def test_betas_have_no_window(bold, events, option):
+    with pytest.raises(ValueError, match="method='window' only"):
+        read_fmri(bold, events, method="glm", **option)
+
+
+@pytest.mark.filterwarnings("ignore:.*null duration")
+@pytest.mark.parametrize("duration", [0.0, 1.5])
+def test_separate_betas_equal_nilearns_designs(bold, values, duration):
+    table = pd.DataFrame({"onset": np.arange(3.0, 60, 4.5), "duration": duration})
+    options = {"method": "lss", "high_pass": 0.02, "detrend": False, "standardize": False}
+    trials = read_fmri(bold, table.assign(trial_type="word"), **options)
+    for k, betas in enumerate(trials.data):
+        split = table.assign(trial_type=np.where(table.index == k, "own", "rest"))
+        design = make_first_level_design_matrix(2.0 * np.arange(40), split, high_pass=0.02)
+        assert_allclose(betas, np.linalg.lstsq(design, values.reshape(-1, 40).T)[0][0], atol=1e-6)
+
+
+def test_high_pass_equals_nilearn(bold, events, mask):
+    cosine = {"t_r": 2.0, "high_pass": 0.03, "clean_args": {"filter": "cosine"}}
+    truth = windows(masked(bold, mask, **cosine))
+    assert_allclose(read_fmri(bold, events, mask, high_pass=0.03).data, truth, atol=1e-9)
+    with pytest.raises(ValueError, match="in Hz"):
+        read_fmri(bold, events, high_pass=128)
+
+
+def test_smoothing_equals_nilearn(tmp_path, bold, values, events, mask):
+    truth = windows(masked(bold, mask, smoothing_fwhm=5))
+    integers = save(tmp_path / "int.nii", values.astype(np.int16))
+    assert_allclose(read_fmri(integers, events, mask, smoothing_fwhm=5).data, truth, atol=1e-9)
+
+
+def test_smoothing_revives_no_voxel(tmp_path, values, events):
+    values[0, 0, 0], values[0, 0, 1] = 0, np.nan
+    bold = save(tmp_path / "dead.nii", values)
+    assert read_fmri(bold, events, smoothing_fwhm=6).left_out["flat or NaN voxels"] == 2
+    with pytest.raises(ValueError, match="smoothing_fwhm"):
+        read_fmri(bold, events, smoothing_fwhm=-6)
+
+
+def test_a_file_for_each_volume_and_a_mask_of_nan(tmp_path, values, events, mask):
+    values[..., 1:] += 0.25  # so the first file alone holds integers
+    clean = read_fmri(save(tmp_path / "whole.nii", values), events, mask).data
+    files = [tmp_path / f"f{k}.img" for k in range(40)]
+    for k, file in enumerate(files):
+        nib.save(nib.Nifti1Pair(values[..., k].astype("f4" if k else "i2"), AFFINE), file)
+    spm_mask = nib.Nifti1Image(np.where(mask.get_fdata(), 1, np.nan), AFFINE)
+    assert_array_equal(read_fmri(files, events, spm_mask, t_r=2).data, clean)
+    assert_array_equal(read_fmri([files] * 2, [events] * 2, mask, t_r=2).data[3:], clean)
+    with pytest.raises(ValueError, match="t_r="):
+        read_fmri(files, events)
+    with pytest.raises(ValueError, match="a list for each"):
+        read_fmri(files[:1] * 80, [events] * 2, t_r=2)
+    with pytest.raises(ValueError, match="out of order"):
+        read_fmri(sorted(files), events, t_r=2)
+    in_order = sorted(sorted(files), key=lambda file: (len(str(file)), str(file)))
+    assert_array_equal(read_fmri(in_order, events, mask, t_r=2).data, clean)
+
+
+def test_a_run_on_a_surface(events, rng):
+    signals = rng.normal(size=(642, 40)).astype(np.float32)
+    signals[5] = 0
+    image = nib.MGHImage(signals.reshape(107, 1, 6, 40, order="F"), np.eye(4))
+    image.header["tr"] = 2000
+    trials = read_fmri(image, events, detrend=False, standardize=False)
+    signals[5] = np.nan
+    assert_allclose(trials.data, windows(signals.T), atol=1e-6)
+    assert trials.mask is None
+
+
+@pytest.mark.parametrize(("unit", "size"), [("mm", 1), ("meter", 1e-3), ("micron", 1e3)])
+@pytest.mark.parametrize("mask_affine", [None, "copied", "mm"])
+def test_the_mask_keeps_the_space_in_mm(tmp_path, values, bold, events, unit, size, mask_affine):
+    in_mm = nib.affines.from_matvec(AFFINE[:3, :3], [-10, 20, 30])
+    affine = np.diag([size, size, size, 1]) @ in_mm
+    image = nib.Nifti1Image(values, affine)
+    image.set_sform(affine, "mni"), image.set_qform(affine, "scanner")
+    image.header.set_xyzt_units(unit)
+    mask = mask_affine and nib.Nifti1Image(
+        np.ones((3, 4, 5)), in_mm if mask_affine == "mm" else affine
+    )
+    trials = read_fmri(image, events, mask, t_r=2, smoothing_fwhm=4)
+    assert_allclose(trials.data, read_fmri(bold, events, smoothing_fwhm=4).data, atol=1e-6)
+    for found in trials.mask, read_betas(image, range(40), mask).mask:
+        found.to_filename(tmp_path / "mask.nii")
+        header = nib.load(tmp_path / "mask.nii").header
+        assert (header["sform_code"], header["qform_code"]) == (4, 1)
+        assert header.get_xyzt_units()[0] == "mm"
+        assert_allclose(
+            [found.affine, header.get_sform(), header.get_qform()], [in_mm] * 3, atol=1e-4
+        )
+
+
+def test_the_space_may_come_from_the_mask(bold, events, mask):
+    mask.set_sform(AFFINE, "mni")
+    assert read_fmri(bold, events, mask).mask.header["sform_code"] == 4
+
+
+def test_a_unit_that_cannot_be_true(bold, events):
+    image = nib.load(bold)
+    image.header.set_xyzt_units("meter", "sec")
+    with pytest.raises(ValueError, match=r"4000 mm.*set_xyzt_units\('mm', 'sec'\)"):
+        read_fmri(image, events)
+    image.header.set_xyzt_units("mm", "sec")
+    assert_array_equal(read_fmri(image, events).mask.affine, AFFINE)

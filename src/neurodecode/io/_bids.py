@@ -1,6 +1,5 @@
 """One participant of a BIDS or fMRIPrep folder."""
 
-import fnmatch
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,8 +11,13 @@ from neurodecode._core.checks import warn
 from neurodecode._core.labels import quote
 from neurodecode._core.trials import Trials
 from neurodecode._engine.typing import PathLike
-from neurodecode.io._fmri import read_fmri, read_sidecar, repetition_time
-from neurodecode.io._volumes import load_image, mask_voxels
+from neurodecode.io._bids_names import CONFOUNDS, applicable, entities_of, plain
+from neurodecode.io._fmri import read_fmri
+from neurodecode.io._scans import Scan
+from neurodecode.io._volumes import load_image, mask_image, mask_voxels
+
+_ORDER = ("ses", "run", "dir")  # the entities in which a participant's runs may differ
+_SMOOTHED = re.compile(r"smooth|blur|fwhm|^sm?\d|\dmm", re.IGNORECASE)
 
 
 def read_bids(
@@ -28,8 +32,7 @@ def read_bids(
 ) -> Trials:
     """Read one participant's runs from a BIDS folder, preprocessed by fMRIPrep if it was.
 
-    Events and sidecars are inherited from higher folders, as BIDS prescribes. A ``StartTime`` that
-    slice-timing correction left in a sidecar is honoured.
+    Events and sidecars are inherited from higher folders, as BIDS prescribes.
 
     Parameters
     ----------
@@ -38,15 +41,16 @@ def read_bids(
     participant : str or int
         Such as ``"01"`` or ``"sub-01"``.
     derivatives : path, optional
-        The folder of preprocessed runs. The default is the first of ``derivatives/fmriprep*``,
-        ``derivatives`` and `root` that has runs of this participant.
+        The folder of preprocessed runs. The default is fMRIPrep's folder in ``derivatives``, or
+        else ``derivatives`` itself, or else `root`. Among several versions you must choose.
     entities : dict, optional
         Parts of the file name that choose among runs, such as ``{"task": "words", "space":
-        "T1w"}``. The runs that remain may differ only in ``ses``, ``run`` and ``dir``.
+        "T1w"}``. None chooses the runs that lack a part. The runs that remain may differ only in
+        ``ses``, ``run`` and ``dir``.
     mask : path or image, optional
         The default is the voxels within all of fMRIPrep's brain masks, if there are any.
     confound_columns : list of str, optional
-        The columns of fMRIPrep's confounds to regress out. The default is none.
+        The columns of fMRIPrep's confounds to regress out, by name or pattern. The default is none.
     **options
         Further arguments of `read_fmri`.
 
@@ -56,113 +60,145 @@ def read_bids(
         With runs numbered from 1 in order of session and run.
     """
     root = Path(root).expanduser()
-    wanted = {key: _plain(value) for key, value in (entities or {}).items()}
-    wanted["sub"] = _plain(str(participant).removeprefix("sub-"))
-    folders = [*sorted(root.glob("derivatives/fmriprep*")), root / "derivatives", root]
-    if derivatives is not None:
-        folders = [Path(derivatives).expanduser()]
-    folder, files = _find_runs(folders, wanted)
-    if derivatives is None and folder == root and any(map(Path.is_dir, folders[:-2])):
-        warn(
-            f"{folders[0]} has no NIfTI runs of participant {participant}, so the raw runs are "
-            "read, which may lack motion correction. Choose a folder with derivatives=."
-        )
-    images = [load_image(file) for file in files]
-    relatives = [file.relative_to(folder) for file in files]
-
-    sidecars: list[dict[str, Any]] = [{} for _ in files]
-    for sidecar, relative in zip(sidecars, relatives, strict=True):
-        for file in _inherited(relative, [root, folder], "bold.json"):
-            sidecar |= read_sidecar(file)
-    if options.get("t_r") is None:
-        options["t_r"] = [repetition_time(*run) for run in zip(images, sidecars, strict=True)]
-    options.setdefault("start_time", [sidecar.get("StartTime", 0.0) for sidecar in sidecars])
-    events = [_nearest(relative, [root, folder], "events.tsv") for relative in relatives]
-    if confound_columns is not None and "confounds" not in options:
-        options["confounds"] = [
-            _nearest(relative, [folder], "desc-confounds_*.tsv") for relative in relatives
-        ]
-    if mask is None:
-        mask = _common_mask(relatives, folder, images)
-    return read_fmri(images, events, mask, confound_columns=confound_columns, **options)
-
-
-def _plain(value: Any) -> str:
-    """Return an entity's value without leading zeros."""
-    return str(int(value)) if str(value).isdecimal() else str(value)
-
-
-def _entities(file: Path) -> dict[str, str]:
-    return {key: _plain(value) for key, value in re.findall(r"([a-z]+)-([^_.]+)", file.name)}
-
-
-def _find_runs(folders: list[Path], wanted: dict[str, str]) -> tuple[Path, list[Path]]:
-    for folder in folders:
-        files = [
-            file
-            for home in folder.glob("sub-*")
-            if _entities(home).get("sub") == wanted["sub"]
-            for file in home.glob("**/func/sub-*_bold.nii*")
-            if file.name.endswith((".nii", ".nii.gz"))
-        ]
-        if files:
-            break
+    participant = plain(str(participant).removeprefix("sub-"))
+    if derivatives is None:
+        folder = _default_folder(root, participant)
     else:
-        raise FileNotFoundError(
-            f"There are no NIfTI runs of participant {wanted['sub']} in "
-            f"{quote(map(str, folders))}. Check participant, root and derivatives."
-        )
-    runs = {file: _entities(file) for file in files if wanted.items() <= _entities(file).items()}
-    if not runs:
-        raise FileNotFoundError(f"No run matches {wanted} among {quote(f.name for f in files)}.")
-    for key in sorted({key for run in runs.values() for key in run} - {"ses", "run", "dir"}):
-        if len(values := {run.get(key, "") for run in runs.values()}) > 1:
-            raise ValueError(
-                f"The runs in {folder} differ in {key!r}: {quote(sorted(values))}. "
-                f"Choose one, as in entities={{{key!r}: {max(values)!r}}}."
-            )
-
-    def order(file: Path) -> list[str]:
-        return [runs[file].get(key, "").zfill(20) for key in ("ses", "run", "dir")]
-
-    if len({tuple(order(file)) for file in runs}) < len(runs):
-        raise ValueError(f"{folder} holds a run twice among {quote(f.name for f in runs)}.")
-    return folder, sorted(runs, key=order)
+        folder = Path(derivatives).expanduser()
+    files = _choose_runs(folder, participant, entities or {})
+    scans = [Scan([load_image(file)], raw=root) for file in files]
+    events = [_nearest(scan, "events.tsv", root) for scan in scans]
+    if confound_columns is not None and options.get("confounds") is None:
+        options["confounds"] = [_nearest(scan, CONFOUNDS, folder) for scan in scans]
+    if mask is None:
+        mask = _common_mask(files, [scan.images[0] for scan in scans])
+    return read_fmri(scans, events, mask, confound_columns=confound_columns, **options)
 
 
-def _inherited(run: Path, roots: list[Path], suffix: str) -> list[Path]:
-    """List the files that apply to a run, from the most general to the most specific."""
-    own = _entities(run).items() | _entities(Path(suffix)).items()
-    # Only entities may precede the suffix, so that a copy such as run-1_old_events.tsv is ignored.
-    name = re.compile(r"([a-z]+-[^_]+_)*" + fnmatch.translate(suffix))
+def _runs_in(folder: Path, participant: str) -> list[Path]:
     return [
         file
-        for root in dict.fromkeys(roots)
-        for parent in reversed(run.parents)
-        for file in sorted((root / parent).glob(f"*{suffix}"), key=lambda f: len(f.name))
-        if name.fullmatch(file.name) and _entities(file).items() <= own
+        for home in sorted(folder.glob("sub-*"))
+        if entities_of(home).get("sub") == participant
+        for pattern in ("func/sub-*_bold.nii*", "*/func/sub-*_bold.nii*")
+        for file in sorted(home.glob(pattern))
+        if file.name.endswith((".nii", ".nii.gz"))
     ]
 
 
-def _nearest(run: Path, roots: list[Path], suffix: str) -> Path:
-    if not (files := _inherited(run, roots, suffix)):
+def _subfolders(folders: list[Path]) -> list[Path]:
+    return [path for folder in folders for path in sorted(folder.glob("*")) if path.is_dir()]
+
+
+def _default_folder(root: Path, participant: str) -> Path:
+    """Return the folder of preprocessed runs, passing over no other in silence."""
+    tops = [folder for folder in _subfolders([root]) if folder.name.lower() == "derivatives"]
+    pipelines = _subfolders(tops)
+    # Older versions of fMRIPrep write into a folder of their own within the one they are given.
+    pipelines += _subfolders([x for x in pipelines if not any(x.glob("sub-*"))])
+    fmriprep = [x for x in pipelines if "fmriprep" in str(x.relative_to(root)).lower()]
+    remedy = "Choose a folder with derivatives=."
+
+    found = [folder for folder in fmriprep if _runs_in(folder, participant)]
+    if len(found) > 1:
+        raise ValueError(
+            f"Participant {participant} has runs in several of fMRIPrep's folders: "
+            f"{quote(map(str, found))}. {remedy}"
+        )
+    if found:
+        if others := [x for x in fmriprep if x != found[0] and any(x.glob("sub-*/**/func"))]:
+            warn(
+                f"{others[0]} has no NIfTI runs of participant {participant}, so those of "
+                f"{found[0]} are read, which may come from another version. {remedy}"
+            )
+        return found[0]
+    for top in tops:
+        if _runs_in(top, participant):
+            return top
+
+    reasons = [f"{x} is not known as fMRIPrep's" for x in pipelines if _runs_in(x, participant)]
+    reasons += [f"{x} has no NIfTI runs of participant {participant}" for x in fmriprep]
+    if reasons and _runs_in(root, participant):
+        warn(f"{reasons[0]}, so the raw runs are read, which may lack motion correction. {remedy}")
+    return root
+
+
+def _choose_runs(folder: Path, participant: str, entities: dict[str, Any]) -> list[Path]:
+    """Return the runs that have the wanted entities, in order."""
+    if not (files := _runs_in(folder, participant)):
         raise FileNotFoundError(
-            f"No *{suffix} in {roots[0]} applies to {run.name}. "
+            f"There are no NIfTI runs of participant {participant} in {folder} or in fMRIPrep's "
+            "folder within it. Check participant, root and derivatives."
+        )
+    wanted = {key: None if value is None else plain(value) for key, value in entities.items()}
+    runs = {file: entities_of(file) for file in files}
+    runs = {f: run for f, run in runs.items() if all(run.get(k) == wanted[k] for k in wanted)}
+    if not runs:
+        raise FileNotFoundError(
+            f"No run matches {entities} among {quote(file.name for file in files)}. "
+            "Give entities as they stand in these names, or None for one that a name lacks."
+        )
+    _check_alike(list(runs.values()), folder, entities)
+
+    def order(file: Path) -> tuple[str, ...]:
+        return tuple(runs[file].get(key, "").zfill(20) for key in _ORDER)
+
+    if len(set(map(order, runs))) < len(runs):
+        raise ValueError(
+            f"{folder} holds a run twice among {quote(file.name for file in runs)}. "
+            "Remove the copy, or list the runs for nd.io.read_fmri."
+        )
+    return sorted(runs, key=order)
+
+
+def _check_alike(runs: list[dict[str, str]], folder: Path, chosen: dict[str, Any]) -> None:
+    """Refuse runs of several kinds, and show entities that choose one which suits decoding."""
+    keys = sorted({key for run in runs for key in run} - set(_ORDER))
+    values = {key: list(dict.fromkeys(run.get(key) for run in runs)) for key in keys}
+    if not (differing := [key for key in keys if len(values[key]) > 1]):
+        return
+    differences = " and in ".join(f"{key!r} ({quote(values[key])})" for key in differing)
+    if sound := [run for run in runs if _is_sound(run)]:
+        best = max(sound, key=_preference)
+        remedy = f"Choose one kind, as in entities={chosen | {k: best.get(k) for k in differing}}."
+    else:
+        remedy = (
+            "Each is a single echo, a phase image or smoothed. Combine echoes first, as fMRIPrep "
+            "and tedana do, and give the folder of the unsmoothed result as derivatives=."
+        )
+    raise ValueError(f"The runs in {folder} differ in {differences}. {remedy}")
+
+
+def _is_sound(run: dict[str, str]) -> bool:
+    """Tell whether a run is a magnitude image of all its echoes, and not smoothed."""
+    is_magnitude = run.get("part", "mag") == "mag" and "phase" not in run.get("rec", "").lower()
+    is_smoothed = "fwhm" in run or _SMOOTHED.search(run.get("desc", ""))
+    return is_magnitude and "echo" not in run and not is_smoothed
+
+
+def _preference(run: dict[str, str]) -> tuple[bool, ...]:
+    has_events = not run.get("task", "").lower().startswith("rest")
+    is_aligned = "space" in run  # without one, each run lies where it was scanned
+    return has_events, run.get("desc") == "preproc", is_aligned, run.get("space") == "T1w"
+
+
+def _nearest(scan: Scan, suffix: str, folder: Path) -> Path:
+    if not (files := scan.companions(suffix)):
+        raise FileNotFoundError(
+            f"No *{suffix} in {folder} applies to {Path(scan.name).name}. "
             "Check root and derivatives, or choose other runs with entities=."
         )
     return files[-1]
 
 
-def _common_mask(runs: list[Path], folder: Path, images: list[Any]) -> Any:
-    import nibabel
-
+def _common_mask(runs: list[Path], images: list[Any]) -> Any:
     masks = [
-        mask_voxels(file, None, [image])
+        mask_voxels(load_image(file), None, [image])
         for run, image in zip(runs, images, strict=True)
-        for file in _inherited(run, [folder], "desc-brain_mask.nii*")[-1:]
-        if _entities(file).get("space") == _entities(run).get("space")
+        for file in applicable(run, "desc-brain_mask.nii*")[-1:]
+        if entities_of(file).get("space") == entities_of(run).get("space")
     ]
     if not masks:
         return None
     mask_voxels(None, None, images)  # masks can be combined only on one grid
-    return nibabel.Nifti1Image(np.all(masks, axis=0).astype(np.uint8), images[0].affine)
+    return mask_image(np.all(masks, axis=0), images)

@@ -1,9 +1,7 @@
-"""The tables that come with a run: its events and its confounds."""
+"""The events of a run."""
 
 import contextlib
-import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +11,7 @@ import pandas as pd
 from neurodecode._core.checks import as_numbers
 from neurodecode._core.labels import folded, spelling
 from neurodecode._engine.typing import Array
-from neurodecode.io._cells import Cells, find_column, is_number, is_value, read_cells
+from neurodecode.io._cells import Cells, find_column, is_number, read_cells
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,11 @@ class Events:
     onsets: Array
     durations: Array  # NaN where the file gives none
     names: list[str]  # for messages
+
+
+def is_label(values: Array) -> Array:
+    """Tell which values name a word or class, and are not blank or ``n/a``."""
+    return np.array([not pd.isna(x) and folded(x) not in ("", "n/a") for x in values], bool)
 
 
 def read_events(source: Any, label: str, run: int) -> Events:
@@ -48,7 +51,7 @@ def read_events(source: Any, label: str, run: int) -> Events:
         columns |= {onset: cells.numbers(onset, "onset"), words: cells.text[:, words]}
         table = pd.DataFrame(dict(sorted(columns.items()))).set_axis(names, axis="columns")
     labels = table.iloc[:, words].to_numpy(dtype=object)
-    labelled = np.array([not pd.isna(x) and folded(x) not in ("", "n/a") for x in labels], bool)
+    labelled = is_label(labels)
     onsets = as_numbers(table.iloc[:, onset], f"{owner}: onset").astype(np.float64)
     if (untimed := np.flatnonzero(labelled & ~np.isfinite(onsets))).size:
         raise ValueError(f"There is no onset on {places[untimed[0]]}. Add it or drop the event.")
@@ -73,24 +76,3 @@ def _metadata(cells: Cells, column: int) -> Array:
         with contextlib.suppress(ValueError):  # 1,234 may as well list two keys
             return cells.typed(column, column, share=1)
     return np.where((text == "") | (text == "n/a"), None, text)  # type: ignore[call-overload]
-
-
-def read_confounds(source: Any, columns: Sequence[str] | None) -> Any:
-    """Return volumes x confounds from a file with or without a header, a frame or an array."""
-    if isinstance(source, str | os.PathLike):
-        cells = read_cells(source)
-        first = cells.text[0].tolist()
-        names: list[Any] = list(range(len(first)))
-        if not all(map(is_value, first)) or first == [str(name) for name in names]:
-            names = cells.pop_header()
-        chosen = _chosen(names, columns, cells.path)
-        return np.column_stack([cells.numbers(k, names[k]) for k in chosen])
-    frame = pd.DataFrame(source)
-    return frame.iloc[:, _chosen(list(frame.columns), columns, "The table of confounds")]
-
-
-def _chosen(names: list[Any], columns: Sequence[str] | None, owner: Any) -> list[int]:
-    if columns is None:
-        return [k for k, name in enumerate(names) if name != ""]
-    columns = [columns] if isinstance(columns, str) else columns
-    return [find_column(names, name, owner, "Choose confounds among them.") for name in columns]

@@ -1,28 +1,38 @@
-"""From NIfTI runs and their events to trials."""
+"""From fMRI runs and their events to trials."""
 
-import json
+import numbers
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from neurodecode._core.checks import check_choice, warn
+from neurodecode._core.checks import check_choice, check_count, warn
 from neurodecode._core.labels import as_labels, folded, quote, spelling
 from neurodecode._core.trials import Trials
 from neurodecode._engine.chunks import spans
 from neurodecode._engine.memory import check_memory
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
-from neurodecode.io._events import Events, read_confounds, read_events
-from neurodecode.io._files import reading
+from neurodecode.io._confounds import Confounds, check_patterns, count_non_steady, read_confounds
+from neurodecode.io._estimates import (
+    FALL,
+    RISE,
+    Estimates,
+    Volumes,
+    beta_estimates,
+    typical_height,
+    window_estimates,
+)
+from neurodecode.io._events import Events, read_events
+from neurodecode.io._scans import Scan, as_scans, volume_times
+from neurodecode.io._surfaces import in_vertex_order, is_surface
 from neurodecode.io._volumes import (
     as_list,
     check_finite,
-    image_name,
     keep_usable,
     load_image,
     mask_voxels,
@@ -30,13 +40,11 @@ from neurodecode.io._volumes import (
 )
 from neurodecode.preprocessing._cleaning import (
     BLOCK_VALUES,
-    check_t_r,
+    check_confounds,
     clean_block,
     nuisance_basis,
-    window_bounds,
+    slow_drifts,
 )
-
-_UNITS_PER_SECOND = {"sec": 1, "msec": 1_000, "usec": 1_000_000, "unknown": 1}
 
 
 def read_fmri(
@@ -45,14 +53,18 @@ def read_fmri(
     mask: Any = None,
     *,
     label: str = "trial_type",
-    delay: float = 4.0,
-    window: float | None = 4.0,
+    delay: float | Literal["auto"] = "auto",
+    window: float | Literal["auto"] | None = "auto",
     method: str = "window",
+    on_outside: str = "raise",
     t_r: Any = None,
-    start_time: Any = 0.0,
+    start_time: Any = None,
+    dummy_scans: Any = None,
     mask_threshold: float | None = None,
+    smoothing_fwhm: float | None = None,
     detrend: bool = True,
     standardize: bool = True,
+    high_pass: float | None = None,
     confounds: Any = None,
     confound_columns: Sequence[str] | None = None,
     runs: Any = None,
@@ -67,34 +79,49 @@ def read_fmri(
     Parameters
     ----------
     bold_files : list of paths or images
-        One 4-D NIfTI image for each run, all on one grid.
+        For each run a 4-D image, or a list of its 3-D volumes; all on one grid. A flat list of
+        volumes is one run. FreeSurfer's runs on a surface give a column for every vertex.
     events_files : list of paths or data frames
         One BIDS events table for each run, with ``onset`` in seconds.
     mask : path or image, optional
         The voxels to read, such as grey matter. The default is all that vary.
     label : str, default="trial_type"
         The events' column of words or classes. Events labelled ``n/a`` are left out and counted.
-    delay : float, default=4.0
-        Seconds from an onset to the start of its window.
-    window : float or None, default=4.0
-        The window's length in seconds; None takes each event's ``duration``.
-    method : {"window", "glm"}, default="window"
-        "window" averages the volumes in ``[onset + delay, onset + delay + window)``. "glm" gives
-        least-squares betas of one regressor for each event: its ``duration`` convolved with
-        nilearn's Glover response.
+    delay : float, default="auto"
+        Seconds from an onset to the start of its window; by default 4. Betas have no window.
+    window : float or None, default="auto"
+        The window's length in seconds; by default 4. None takes each event's ``duration``.
+    method : {"window", "glm", "lss"}, default="window"
+        "window" averages the volumes in ``[onset + delay, onset + delay + window)``. The others
+        give least-squares betas of each event's ``duration`` convolved with nilearn's Glover
+        response. "glm" fits all events at once. "lss" (least squares separate) fits each event
+        beside one regressor for all others, which is steadier when they follow closely.
+    on_outside : {"raise", "drop"}, default="raise"
+        What becomes of an event whose window, or the peak of whose response, is not within its
+        run. "drop" leaves it out and counts it.
     t_r : float or list of float, optional
-        The repetition time in seconds. The default is that of the header and the JSON sidecar,
-        which must agree.
-    start_time : float or list of float, default=0.0
-        Volume i lies at ``start_time + i * t_r`` seconds.
+        The repetition time in seconds. The default is the JSON sidecar's ``VolumeTiming``, or else
+        the repetition time of the header and the sidecar, which must agree.
+    start_time : float or list of float, optional
+        Volume i lies at ``start_time + i * t_r`` seconds. The default is the sidecar's
+        ``StartTime``, or else 0.
+    dummy_scans : int or list of int, optional
+        How many of a run's first volumes are not yet steady. They keep their place in time, but
+        take no part in cleaning or in any response. The default is those that fMRIPrep flags, in
+        `confounds` or else in its table beside the run.
     mask_threshold : float, optional
         Keep the voxels above this value. A probability map needs it.
+    smoothing_fwhm : float, optional
+        The width in mm of a Gaussian that smooths each volume before it is masked, as in nilearn.
     detrend, standardize : bool, default=True
         As in `neurodecode.preprocessing.clean_run`.
+    high_pass : float, optional
+        A cutoff in Hz. nilearn's cosines below it are regressed out along with the confounds.
     confounds : list of paths, data frames or arrays, optional
         For each run, volumes x signals to regress out. The first row may have gaps.
     confound_columns : list of str, optional
-        The confounds to use. The default is all.
+        The confounds to use, by name or by a pattern such as ``"motion_outlier*"``. The default is
+        all.
     runs : array-like of shape (n_runs,), optional
         The name of each run. The default is 1, 2, ...
     n_jobs : int, optional
@@ -104,203 +131,191 @@ def read_fmri(
     -------
     Trials
         In file order, with the events as ``metadata``. A voxel that is flat or NaN throughout any
-        run leaves ``data`` and ``mask``, and ``left_out`` counts it.
+        run leaves ``data`` and ``mask``. ``left_out`` counts such voxels, and events without a
+        label or without volumes.
     """
-    check_choice(method, "method", ["window", "glm"])
-    images = [load_image(file) for file in as_list(bold_files)]
-    n_runs = len(images)
-    if not n_runs:
-        raise ValueError("bold_files is empty. Check the pattern that lists the runs.")
-    sources = _for_each_run(as_list(events_files), n_runs, "events_files")
-    nuisance = [None] * n_runs if confounds is None else as_list(confounds)
-    _for_each_run(nuisance, n_runs, "confounds")
-    for others in sources, nuisance:
-        _check_pairing(images, others)
+    check_choice(method, "method", ["window", "glm", "lss"])
+    check_choice(on_outside, "on_outside", ["raise", "drop"])
+    if method != "window" and (delay, window) != ("auto", "auto"):
+        raise ValueError(
+            f"delay and window apply to method='window' only. Leave them out for {method!r}, "
+            "which models the response from each event's onset and duration."
+        )
+    _check_size(smoothing_fwhm, "smoothing_fwhm", "mm")
+    _check_size(high_pass, "high_pass", "Hz")
+    scans = as_scans(bold_files)
+    n_runs = len(scans)
     runs = np.arange(1, n_runs + 1) if runs is None else as_labels(runs, "runs", n_runs)
-    t_rs, starts = (
-        _for_each_run([value] * n_runs if np.ndim(value) == 0 else list(value), n_runs, name)
-        for name, value in (("t_r", t_r), ("start_time", start_time))
-    )
+    on_surface = is_surface(scans[0].images[0])
+    if on_surface and (mask is not None or smoothing_fwhm):
+        raise ValueError(f"{scans[0].name} is a surface. Leave mask and smoothing_fwhm out.")
+
+    # Every run is checked before the first is read.
+    sources = _tables(events_files, scans, "events_files")
+    columns = None if confound_columns is None else as_list(confound_columns)
+    tables = _confounds(confounds, columns, scans)
+    images = [image for scan in scans for image in scan.images]
+    mask = None if mask is None else load_image(mask)
     inside = mask_voxels(mask, mask_threshold, images)
     events = [read_events(source, label, k + 1) for k, source in enumerate(sources)]
+    t_rs = _setting(t_r, scans, "t_r")
+    start_times = _setting(start_time, scans, "start_time")
+    dummy_counts = _setting(dummy_scans, scans, "dummy_scans")
+    volumes = []
+    for k, (scan, table) in enumerate(zip(scans, tables, strict=True)):
+        times = volume_times(scan, t_rs[k], start_times[k])
+        n_dummy = dummy_counts[k]
+        if n_dummy is None:
+            n_dummy = count_non_steady(scan, table, k + 1)
+        n_dummy = check_count(n_dummy, "dummy_scans", minimum=0, maximum=len(times) - 2)
+        signals = _nuisance_signals(times, n_dummy, table, columns, high_pass)
+        try:
+            basis = nuisance_basis(times[n_dummy:], detrend, standardize, signals)
+        except ValueError as error:
+            raise ValueError(f"{scan.name}: {error}") from None
+        volumes.append(Volumes(times, n_dummy, basis))
+    estimates = _estimates(events, volumes, method, delay, window, on_outside)
 
-    plans = []  # every run is checked before the first is read
-    for k, image in enumerate(images):
-        if image.ndim != 4:
-            raise ValueError(f"{image_name(image)} holds maps, not a run. See nd.io.read_betas.")
-        seconds = repetition_time(image) if t_rs[k] is None else check_t_r(t_rs[k])
-        basis = _basis(image, detrend, standardize, nuisance[k], confound_columns)
-        if method == "glm":
-            weights = _glm_weights(events[k], seconds, starts[k], basis)
-        else:
-            weights = _window_weights(events[k], seconds, delay - starts[k], window, len(basis))
-        plans.append((basis, weights))
-
-    counts = [len(weights) for _, weights in plans]
+    counts = [len(run.rows) for run in estimates]
     shape = sum(counts), int(inside.sum())
     check_memory(8.0 * shape[0] * shape[1], f"{shape} trials x voxels", "Use a smaller mask.")
     data, usable = np.empty(shape), np.ones(shape[1], dtype=bool)
-    for image, plan, rows in zip(
-        images, plans, np.split(data, np.cumsum(counts)[:-1]), strict=True
-    ):
-        usable &= _read_run(image, inside, *plan, standardize, rows, n_jobs)
-    fields = keep_usable(data, usable, inside, images[0].affine)
-    fields["left_out"]["unlabelled events"] = sum(int((~run.labelled).sum()) for run in events)
-    return Trials(
-        labels=_labels(events),
-        runs=np.repeat(runs, counts),
-        metadata=pd.concat([run.table[run.labelled] for run in events], ignore_index=True),
-        **fields,
-    )
+    for k, rows in enumerate(np.split(data, np.cumsum(counts)[:-1])):
+        usable &= _read_run(
+            scans[k], inside, smoothing_fwhm, volumes[k], estimates[k], standardize, rows, n_jobs
+        )
+    if on_surface:
+        data[:, ~usable] = np.nan
+        fields: dict[str, Any] = {"data": in_vertex_order(data, inside.shape), "left_out": {}}
+    else:
+        fields = keep_usable(data, usable, inside, [images[0], mask or images[0]])
+    return _as_trials(events, estimates, runs, fields)
 
 
-def _for_each_run(values: list[Any], n_runs: int, name: str) -> list[Any]:
-    if len(values) != n_runs:
+def _check_size(value: Any, name: str, unit: str) -> None:
+    if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < np.inf):
+        raise ValueError(f"{name} must be one positive number in {unit}, got {value!r}.")
+
+
+def _for_each_run(values: list[Any], scans: list[Scan], name: str) -> list[Any]:
+    if len(values) != len(scans):
+        remedy = "Give one for each run, in the same order."
+        if len(scans[0].images) > 1:
+            remedy += (
+                " Give the volumes of several runs as a list for each: [volumes_1, volumes_2]."
+            )
         raise ValueError(
-            f"There are {n_runs} runs, but {name} has {len(values)} entries. "
-            "Give one for each run, in the same order."
+            f"There are {len(scans)} runs, but {name} has {len(values)} entries. {remedy}"
         )
     return values
 
 
-def _check_pairing(images: list[Any], tables: list[Any]) -> None:
+def _setting(value: Any, scans: list[Scan], name: str) -> list[Any]:
+    """Return each run's value of an argument that may be given once for all."""
+    return [value] * len(scans) if np.ndim(value) == 0 else _for_each_run(list(value), scans, name)
+
+
+def _tables(sources: Any, scans: list[Scan], name: str) -> list[Any]:
+    """Return each run's file or table."""
+    tables = _for_each_run(as_list(sources), scans, name)
+    _check_pairing(scans, tables)
+    return tables
+
+
+def _check_pairing(scans: list[Scan], tables: list[Any]) -> None:
     """Refuse two lists whose file names give the same runs in different orders."""
 
     def numbers(files: list[Any]) -> list[list[int]]:
         names = [Path(file).name if isinstance(file, str | Path) else "" for file in files]
         return [[int(n) for n in re.findall(r"run[-_]?(\d+)", name.lower())] for name in names]
 
-    ours, theirs = numbers([image.get_filename() for image in images]), numbers(tables)
+    ours, theirs = numbers([scan.name for scan in scans]), numbers(tables)
     if ours != theirs and sorted(ours) == sorted(theirs) and all(ours):
         k = next(k for k in range(len(ours)) if ours[k] != theirs[k])
         raise ValueError(
-            f"{image_name(images[k])} is paired with {tables[k]}, which names another run. "
+            f"{scans[k].name} is paired with {tables[k]}, which names another run. "
             "Sort both lists alike."
         )
 
 
-def _labels(events: list[Events]) -> Array:
-    labels = [x for run in events for x in run.labels[run.labelled]]
-    spellings = defaultdict(set)
-    for word in labels:
-        spellings[folded(word)].add(spelling(word))
-    if rivals := [word for forms in spellings.values() if len(forms) > 1 for word in sorted(forms)]:
-        warn(
-            f"The labels {quote(rivals)} differ only in letter case, and count as different words. "
-            "If they are the same, spell them alike in the events."
-        )
-    return np.array(labels, dtype=object)
+def _confounds(
+    sources: Any, columns: list[str] | None, scans: list[Scan]
+) -> list[Confounds | None]:
+    sources = [None] * len(scans) if sources is None else _tables(sources, scans, "confounds")
+    tables = [None if x is None else read_confounds(x, k + 1) for k, x in enumerate(sources)]
+    if columns is not None:
+        if None in tables:
+            raise ValueError("confound_columns needs confounds: one table for each run.")
+        check_patterns(columns, list(filter(None, tables)))
+    return tables
 
 
-def read_sidecar(file: Path) -> dict[str, Any]:
-    """Return the fields of a JSON sidecar."""
-    with reading(file, "a JSON sidecar"):
-        return dict(json.loads(file.read_text(encoding="utf-8-sig")))
+def _nuisance_signals(
+    times: Array,
+    n_dummy: int,
+    table: Confounds | None,
+    columns: list[str] | None,
+    high_pass: float | None,
+) -> Array | None:
+    """Return steady volumes x the confounds and slow drifts, if there are any."""
+    signals = []
+    if table is not None:
+        values = table.select(columns)
+        try:
+            signals.append(check_confounds(values, len(times), n_dummy))
+        except ValueError as error:
+            raise ValueError(f"{table.owner}: {error}") from None
+    if high_pass:
+        signals.append(slow_drifts(times[n_dummy:], high_pass))
+    return np.hstack(signals) if signals else None
 
 
-def repetition_time(image: Any, sidecar: dict[str, Any] | None = None) -> float:
-    """Return the seconds between volumes on which a run's header and sidecar agree."""
-    name, remedy = image_name(image), "Pass the repetition time in seconds as t_r=."
-    if sidecar is None:
-        file = Path(re.sub(r"\.nii(\.gz)?$", "", name, flags=re.IGNORECASE) + ".json")
-        sidecar = read_sidecar(file) if image.get_filename() and file.is_file() else {}
-    stated = sidecar.get("RepetitionTime")
-    step = float(str(image.header.get_zooms()[3]))  # the decimal number that float32 stands for
-    unit = image.header.get_xyzt_units()[1] if hasattr(image.header, "get_xyzt_units") else None
-    # Software that knows no repetition time writes 0, or 1 without a unit.
-    absent = not step > 0 or unit not in _UNITS_PER_SECOND or (unit, step) == ("unknown", 1)
-    seconds = np.nan if absent else step / _UNITS_PER_SECOND[str(unit)]
-    header = f"The header of {name} gives {step:g} (unit: {unit}) as the repetition time"
-    if stated is not None:
-        if not isinstance(stated, int | float) or abs(seconds - stated) > 1e-3:
-            raise ValueError(f"{header}, but its JSON sidecar gives {stated!r} s. {remedy}")
-        seconds = stated
-    if not 0.02 <= seconds <= 30:
-        raise ValueError(f"{header}, so the real one is missing or in another unit. {remedy}")
-    return float(seconds)
-
-
-def _basis(
-    image: Any, detrend: bool, standardize: bool, source: Any, columns: Sequence[str] | None
-) -> Array:
-    if source is None and columns is not None:
-        raise ValueError("confound_columns needs confounds: one table for each run.")
-    confounds = None if source is None else read_confounds(source, columns)
-    try:
-        return nuisance_basis(image.shape[3], detrend, standardize, confounds)
-    except ValueError as error:
-        place = source if isinstance(source, str | Path) else image_name(image)
-        raise ValueError(f"{place}: {error}") from None
-
-
-def _durations(events: Events) -> Array:
-    if (unknown := np.flatnonzero(events.labelled & ~(events.durations >= 0))).size:
-        raise ValueError(f"{events.names[unknown[0]]} has no duration. Add it, in seconds.")
-    return events.durations
-
-
-def _window_weights(
-    events: Events, t_r: float, delay: float, window: float | None, n_volumes: int
-) -> Array:
-    """Return the trials x volumes matrix that averages each event's window."""
-    rows = np.flatnonzero(events.labelled)
-    lengths = _durations(events)[rows] if window is None else window
-    names = [events.names[row] for row in rows]
-    first, stop = window_bounds(events.onsets[rows] + delay, lengths, t_r, n_volumes, names).T
-    volumes = np.arange(n_volumes)[:, None]
-    return (((first <= volumes) & (volumes < stop)) / (stop - first)).T
-
-
-def _glm_weights(events: Events, t_r: float, start: float, basis: Array) -> Array:
-    """Return the trials x volumes matrix that gives betas; unlabelled events are modelled too."""
-    from nilearn.glm.first_level import compute_regressor
-
-    times = start + t_r * np.arange(len(basis))
-    durations = np.nan_to_num(_durations(events))
-    within = (times[0] - 24 <= events.onsets) & (events.onsets < times[-1] - t_r)
-    if (outside := np.flatnonzero(events.labelled & ~within)).size:
+def _estimates(
+    events: list[Events],
+    volumes: list[Volumes],
+    method: str,
+    delay: Any,
+    window: Any,
+    on_outside: str,
+) -> list[Estimates]:
+    runs = zip(events, volumes, strict=True)
+    if method == "window":
+        delay = RISE if delay == "auto" else delay
+        window = FALL - RISE if isinstance(window, str) and window == "auto" else window
+        estimates = [window_estimates(*run, delay, window, on_outside) for run in runs]
+    else:
+        height = typical_height(events, volumes[0].times)
+        estimates = [beta_estimates(*run, height, method == "lss", on_outside) for run in runs]
+    if not any(run.rows.size for run in estimates):
         raise ValueError(
-            f"{events.names[outside[0]]} has no response within the run, which ends at "
-            f"{times[-1]:g} s. Check that onsets are in seconds, or remove that event."
+            "Every event has only volumes that are not steady, or that the confounds remove. "
+            "Check dummy_scans, confound_columns and window."
         )
-    rows = np.flatnonzero(within)
-    regressors = [
-        compute_regressor(np.array([[events.onsets[k]], [durations[k]], [1.0]]), "glover", times)[0]
-        for k in rows
-    ]
-    design = np.column_stack([*regressors, basis if basis.size else np.ones(len(times))])
-    inverse = np.linalg.pinv(design, rtol=1e-8)
-    # A beta can be estimated if the model gives back that regressor, and nothing else, for it.
-    confounded = np.einsum("et,te->e", inverse, design)[: len(rows)] < 1 - 1e-6
-    if (lost := rows[confounded & events.labelled[rows]]).size:
-        raise ValueError(
-            f"{events.names[lost[0]]} cannot be told apart from other events and confounds. "
-            "Remove events that share an onset, or use method='window'."
-        )
-    return inverse[: len(rows)][events.labelled[rows]]
+    return estimates
 
 
 def _read_run(
-    image: Any,
+    scan: Scan,
     inside: Array,
-    basis: Array,
-    weights: Array,
+    smoothing_fwhm: float | None,
+    volumes: Volumes,
+    estimates: Estimates,
     standardize: bool,
     out: Array,
     n_jobs: int | None,
 ) -> Array:
     """Write a run's responses to `out`, and return which voxels vary."""
-    signals = read_voxels(image, inside)
-    check_finite(signals, inside, image_name(image))
+    signals = read_voxels(scan.images, inside, smoothing_fwhm)[volumes.n_dummy :]
+    check_finite(signals, inside, scan.name, volumes.n_dummy)
     blocks = spans(signals.shape[1], BLOCK_VALUES // len(signals))
     results = Run(n_jobs).map(
-        _respond, [signals[:, b] for b in blocks], basis, weights, standardize
+        _respond, [signals[:, b] for b in blocks], volumes.basis, estimates.weights, standardize
     )
     usable = np.empty(signals.shape[1], dtype=bool)
     for block, result in zip(blocks, results, strict=True):
         out[:, block], usable[block] = result
     if not usable.any():
-        raise ValueError(f"Every voxel of {image_name(image)} within the mask is flat or NaN.")
+        raise ValueError(f"Every voxel of {scan.name} within the mask is flat or NaN.")
     return usable
 
 
@@ -310,3 +325,33 @@ def _respond(
     cleaned, varies = clean_block(signals, basis, standardize)
     cleaned[:, ~varies] = 0.0
     return weights @ cleaned, varies
+
+
+def _as_trials(
+    events: list[Events], estimates: list[Estimates], runs: Array, fields: dict[str, Any]
+) -> Trials:
+    chosen = [(run, found.rows) for run, found in zip(events, estimates, strict=True)]
+    labels = np.concatenate([run.labels[rows] for run, rows in chosen])
+    _warn_of_case(labels)
+    fields["left_out"] |= {
+        "unlabelled events": sum(int((~run.labelled).sum()) for run in events),
+        "events outside their run": sum(run.n_outside for run in estimates),
+        "events in censored volumes": sum(run.n_censored for run in estimates),
+    }
+    return Trials(
+        labels=labels,
+        runs=np.repeat(runs, [len(rows) for _, rows in chosen]),
+        metadata=pd.concat([run.table.iloc[rows] for run, rows in chosen], ignore_index=True),
+        **fields,
+    )
+
+
+def _warn_of_case(labels: Array) -> None:
+    spellings = defaultdict(set)
+    for word in labels:
+        spellings[folded(word)].add(spelling(word))
+    if rivals := [word for forms in spellings.values() if len(forms) > 1 for word in sorted(forms)]:
+        warn(
+            f"The labels {quote(rivals)} differ only in letter case, and count as different words. "
+            "If they are the same, spell them alike in the events."
+        )

@@ -46,6 +46,8 @@ def read_mitchell(path: PathLike) -> Trials:
         are sorted into the mask's C order. The mask's affine gives the voxel size
         (3.125 x 3.125 x 6 mm), not a position in a standard space.
     """
+    import nibabel
+
     file = existing_file(path)
     rows, info, meta = _fields(read_mat(file), ["data", "info", "meta"], file, "Mitchell")
     words, runs = _fields(info, ["word", "epoch"], file, "Mitchell")
@@ -60,7 +62,9 @@ def read_mitchell(path: PathLike) -> Trials:
     order = np.lexsort(places.T[::-1])
     data = np.stack([row[order] for row in rows])
     usable = np.fmax.reduce(data) > np.fmin.reduce(data)
-    fields = keep_usable(data, usable, inside, np.diag([*_MITCHELL_VOXEL_MM, 1.0]))
+    grid = nibabel.Nifti1Image(inside.astype(np.uint8), np.diag([*_MITCHELL_VOXEL_MM, 1.0]))
+    grid.header.set_xyzt_units("mm")
+    fields = keep_usable(data, usable, inside, [grid])
     return Trials(labels=words, runs=np.asarray(runs, dtype=int), metadata=info, **fields)
 
 

@@ -14,6 +14,10 @@ BLOCK_VALUES = 2**18  # samples cleaned at once: small enough to stay in the pro
 # What rounding leaves of a voxel that the nuisance terms explain entirely, relative to its range.
 _RESIDUE = 1e-11
 
+# A volume on a window's edge stays there although headers hold times in single precision.
+_SINGLE_PRECISION = 1e-7
+_NANOSECOND = 1e-9
+
 
 def clean_run(
     signals: Any, *, detrend: bool = True, standardize: bool = True, confounds: Any = None
@@ -39,7 +43,9 @@ def clean_run(
         A flat voxel becomes 0, and one that holds a NaN becomes NaN throughout.
     """
     signals = _check_signals(signals)
-    basis = nuisance_basis(len(signals), detrend, standardize, confounds)
+    if confounds is not None:
+        confounds = check_confounds(confounds, len(signals))
+    basis = nuisance_basis(np.arange(len(signals)), detrend, standardize, confounds)
     cleaned = np.empty(signals.shape)
     for block in spans(signals.shape[1], BLOCK_VALUES // len(signals)):
         cleaned[:, block] = clean_block(signals[:, block], basis, standardize)[0]
@@ -73,8 +79,19 @@ def average_windows(
     if onsets.ndim != 1 or not onsets.size:
         raise ValueError(f"onsets must be a list of seconds, got shape {onsets.shape}.")
     names = [f"Event {position}" for position in range(len(onsets))]
-    bounds = window_bounds(onsets + delay, window, check_t_r(t_r), len(signals), names)
-    return np.stack([signals[first:stop].mean(axis=0, dtype=np.float64) for first, stop in bounds])
+    starts = onsets + delay
+    ends = starts + as_numbers(window, "window")
+    volumes, outside = window_volumes(
+        starts, ends, check_t_r(t_r), np.arange(len(signals)) * t_r, names
+    )
+    if outside.any():
+        k = outside.argmax()
+        raise ValueError(
+            f"{names[k]} needs the volumes from {starts[k]:g} to {ends[k]:g} s, but the run lasts "
+            f"from 0 to {len(signals) * t_r:g} s. Check that onsets and t_r are in seconds; then "
+            "remove that event, or change delay or window."
+        )
+    return np.stack([signals[within].mean(axis=0, dtype=np.float64) for within in volumes])
 
 
 def _check_signals(signals: Any) -> Array:
@@ -91,34 +108,38 @@ def check_t_r(t_r: float) -> float:
     return float(t_r)
 
 
-def window_bounds(
-    starts: Array, window: Any, t_r: float, n_volumes: int, names: list[str]
+def window_volumes(
+    starts: Array, ends: Array, t_r: float, times: Array, names: list[str]
+) -> tuple[Array, Array]:
+    """Return events x volumes, true within ``[start, end)``, and which windows leave the run.
+
+    A window leaves the run if it would hold a volume `t_r` before the first or after the last.
+    """
+    padded = np.concatenate([[times[0] - t_r], times, [times[-1] + t_r]])
+    padded += _SINGLE_PRECISION * np.abs(padded - times[0]) + _NANOSECOND
+    outside = ~((padded[0] < starts) & (ends <= padded[-1]))
+    volumes = (starts[:, None] <= padded[1:-1]) & (padded[1:-1] < ends[:, None])
+    if (empty := ~outside & ~volumes.any(axis=1)).any():
+        k = empty.argmax()
+        raise ValueError(
+            f"{names[k]} needs the volumes from {starts[k]:g} to {ends[k]:g} s, but none lies "
+            f"there. Make window at least {t_r:g} s."
+        )
+    return volumes, outside
+
+
+def nuisance_basis(
+    times: Array, detrend: bool, standardize: bool, confounds: Array | None
 ) -> Array:
-    """Return each window's first volume and the one after its last, as events x 2."""
-    seconds = np.column_stack([starts, starts + as_numbers(window, "window")])
-    # A volume on a window's edge stays there although headers hold t_r in single precision.
-    bounds = np.ceil(seconds / t_r * (1 - 1e-7) - 1e-9)
-    for name, (start, end), (first, stop) in zip(names, seconds, bounds, strict=True):
-        needs = f"{name} needs the volumes from {start:g} to {end:g} s"
-        if not (first >= 0 and stop <= n_volumes):
-            raise ValueError(
-                f"{needs}, but the run lasts from 0 to {n_volumes * t_r:g} s. Check that onsets "
-                "and t_r are in seconds; then remove that event, or change delay or window."
-            )
-        if stop <= first:
-            raise ValueError(f"{needs}, but none lies there. Make window at least {t_r:g} s.")
-    return bounds.astype(np.intp)
-
-
-def nuisance_basis(n_volumes: int, detrend: bool, standardize: bool, confounds: Any) -> Array:
     """Return orthonormal columns that span all that cleaning removes, the mean first."""
+    n_volumes = len(times)
     if not (detrend or standardize or confounds is not None):
         return np.empty((n_volumes, 0))
     if n_volumes < 3:
         raise ValueError(f"Cleaning needs at least 3 volumes, but the run has {n_volumes}.")
-    terms = np.arange(n_volumes, dtype=np.float64)[:, None][:, : int(detrend)]
+    terms = times[:, None] if detrend else np.empty((n_volumes, 0))
     if confounds is not None:
-        terms = np.column_stack([terms, _check_confounds(confounds, n_volumes)])
+        terms = np.column_stack([terms, confounds])
     terms = terms[:, np.ptp(terms, axis=0) > 0]
     terms = terms - terms.mean(axis=0)
     terms = scipy.linalg.orth(terms / np.linalg.norm(terms, axis=0), rcond=1e-10)
@@ -126,12 +147,29 @@ def nuisance_basis(n_volumes: int, detrend: bool, standardize: bool, confounds: 
         raise ValueError(
             f"{terms.shape[1]} nuisance terms would remove most of a run of {n_volumes} volumes. "
             "Choose a few confounds, such as the six of head motion (confound_columns= in "
-            "nd.io.read_fmri)."
+            "nd.io.read_fmri), or a lower high_pass if there is one."
         )
     return np.column_stack([np.full(n_volumes, n_volumes**-0.5), terms])
 
 
-def _check_confounds(confounds: Any, n_volumes: int) -> Array:
+def slow_drifts(times: Array, high_pass: float) -> Array:
+    """Return volumes x cosines: nilearn's basis of the frequencies below `high_pass` Hz."""
+    from nilearn.glm.first_level import make_first_level_design_matrix
+
+    even, step = np.linspace(times[0], times[-1], len(times), retstep=True)
+    nyquist = 0.5 / step
+    if high_pass >= nyquist / 2:
+        raise ValueError(
+            f"high_pass must be in Hz and below {nyquist / 2:g}, got {high_pass!r}. "
+            "For a cutoff of 128 s, pass high_pass=1 / 128."
+        )
+    drifts = make_first_level_design_matrix(even, drift_model="cosine", high_pass=high_pass)
+    # nilearn takes volumes to be evenly spaced, which those of a sparse design are not.
+    return np.column_stack([np.interp(times, even, drifts[name]) for name in drifts])
+
+
+def check_confounds(confounds: Any, n_volumes: int, n_skipped: int = 0) -> Array:
+    """Return volumes x confounds without gaps, less the first `n_skipped` volumes."""
     values = as_numbers(confounds, "confounds").astype(np.float64)
     if values.ndim not in (1, 2) or len(values) != n_volumes:
         raise ValueError(
@@ -140,13 +178,16 @@ def _check_confounds(confounds: Any, n_volumes: int) -> Array:
         )
     values = values.reshape(n_volumes, -1)
     # A derivative has no first value; like nilearn, repeat the second.
-    values[0] = np.where(np.isnan(values[0]), values[1], values[0])
-    if (bad := np.argwhere(~np.isfinite(values[1:]))).size:
+    if n_volumes > 1:
+        values[0] = np.where(np.isfinite(values[0]), values[0], values[1])
+    first = max(n_skipped, 1)
+    if (gaps := np.argwhere(~np.isfinite(values[first:]))).size:
+        volume, confound = first + gaps[0, 0] + 1, gaps[0, 1] + 1
         raise ValueError(
-            f"Confound {bad[0, 1] + 1} has no value for volume {bad[0, 0] + 2}, counting from 1. "
+            f"Confound {confound} has no value for volume {volume}, counting from 1. "
             "Only the first row may have gaps: fill this one, or leave that confound out."
         )
-    return values
+    return values[n_skipped:]
 
 
 def clean_block(signals: Array, basis: Array, standardize: bool) -> tuple[Array, Array]:
