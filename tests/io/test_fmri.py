@@ -291,6 +291,8 @@ def test_confounds_by_pattern(bold, events, rng):
     assert_allclose(read([motion] * 2, "motion_outlier*"), read(None), atol=1e-10)
     with pytest.raises(ValueError, match=r"run 1 has no columns.*'motion_outlier\*'"):
         read([motion, moved], ["motion_outlier00"])
+    with pytest.raises(ValueError, match=r"run 2: Confound 'trans_y' has no value for volume 2"):
+        read([motion, moved.assign(trans_y=np.nan)], wanted)
     with pytest.raises(ValueError, match=r"matches 'tarns_\*'"):
         read([motion, moved], ["tarns_*"])
 

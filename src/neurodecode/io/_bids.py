@@ -97,6 +97,7 @@ def _default_folder(root: Path, participant: str) -> Path:
     # Older versions of fMRIPrep write into a folder of their own within the one they are given.
     pipelines += _subfolders([x for x in pipelines if not any(x.glob("sub-*"))])
     fmriprep = [x for x in pipelines if "fmriprep" in str(x.relative_to(root)).lower()]
+    fmriprep = list({x.resolve(): x for x in fmriprep}.values())  # a link is no second version
     remedy = "Choose a folder with derivatives=."
 
     found = [folder for folder in fmriprep if _runs_in(folder, participant)]

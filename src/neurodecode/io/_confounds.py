@@ -12,10 +12,11 @@ import pandas as pd
 
 from neurodecode._core.checks import as_numbers
 from neurodecode._core.labels import folded, quote
-from neurodecode._engine.typing import Array
+from neurodecode._engine.typing import Array, PathLike
 from neurodecode.io._bids_names import CONFOUNDS
 from neurodecode.io._cells import find_column, is_value, read_cells
 from neurodecode.io._scans import Scan
+from neurodecode.preprocessing._cleaning import check_confounds
 
 _NON_STEADY = re.compile(r"non_?steady_?state", re.IGNORECASE)
 
@@ -32,13 +33,18 @@ class Confounds:
     n_rows: int
     column: Callable[[int], Array]
 
-    def select(self, wanted: Sequence[str] | None) -> Array:
-        """Return volumes x confounds, by name or pattern. The default is all that have a name."""
+    def select(self, wanted: Sequence[str] | None, n_volumes: int, n_dummy: int) -> Array:
+        """Return steady volumes x confounds, by name or pattern. The default is all named ones."""
         if wanted is None:
             chosen = [k for k, name in enumerate(self.names) if name != ""]
         else:
             chosen = [k for name in wanted for k in self._find(name)]
-        return np.column_stack([np.empty((self.n_rows, 0)), *map(self.column, chosen)])
+        values = np.column_stack([np.empty((self.n_rows, 0)), *map(self.column, chosen)])
+        names = [self.names[k] if isinstance(self.names[k], str) else k + 1 for k in chosen]
+        try:
+            return check_confounds(values, n_volumes, n_dummy, names)
+        except ValueError as error:
+            raise ValueError(f"{self.owner}: {error}") from None
 
     def _find(self, wanted: str) -> list[int]:
         if _is_pattern(wanted) and wanted not in self.names:
@@ -57,12 +63,16 @@ def _matches(pattern: str, names: Sequence[Any]) -> list[int]:
 
 def read_confounds(source: Any, run: int) -> Confounds:
     """Read a file with or without a header, a data frame or an array."""
-    if not isinstance(source, str | os.PathLike):
-        frame, owner = pd.DataFrame(source), f"The table of confounds of run {run}"
-        return Confounds(
-            owner, list(frame.columns), len(frame), lambda k: as_numbers(frame.iloc[:, k], owner)
-        )
-    cells = read_cells(source)
+    if isinstance(source, str | os.PathLike):
+        return _read_file(source)
+    frame, owner = pd.DataFrame(source), f"The table of confounds of run {run}"
+    return Confounds(
+        owner, list(frame.columns), len(frame), lambda k: as_numbers(frame.iloc[:, k], owner)
+    )
+
+
+def _read_file(file: PathLike) -> Confounds:
+    cells = read_cells(file)
     first = cells.text[0].tolist()
     names: list[Any] = list(range(len(first)))
     if not all(map(is_value, first)) or first == [str(name) for name in names]:
@@ -81,13 +91,13 @@ def check_patterns(wanted: Sequence[str], tables: list[Confounds]) -> None:
             )
 
 
-def count_non_steady(scan: Scan, given: Confounds | None, run: int) -> int:
+def count_non_steady(scan: Scan, given: Confounds | None) -> int:
     """Count the first volumes that the given confounds flag, or else those beside the run."""
     table = given
     if given is None or not _flags(given):
         for file in scan.companions(CONFOUNDS)[-1:]:
             if given is None or given.owner != str(file):
-                table = read_confounds(file, run)
+                table = _read_file(file)
     if table is None or not (flags := _flags(table)):
         return 0
     if table.n_rows != scan.n_volumes:

@@ -10,9 +10,9 @@ from neurodecode.io._events import Events
 from neurodecode.preprocessing._cleaning import window_volumes
 
 # In seconds. The response is near its peak from this long after an event's onset ...
-RISE = 4.0
+_RISE = 4.0
 # ... until this long after its end.
-FALL = 8.0
+_FALL = 8.0
 _EARLIEST_ONSET = -24.0  # nilearn models no event that long before the first volume
 _INSTANT = 0.1  # nilearn's grid is too coarse to give a briefer event its true area
 
@@ -69,7 +69,7 @@ def _check_outside(
     if outside.all() or (outside.any() and on_outside == "raise"):
         k = outside.argmax()
         if outside.all():
-            remedy = "No event lies within that run: check that the two belong together."
+            remedy = "No event lies within that run: give it its own events, or leave it out."
         else:
             remedy = f'To leave out such events ({outside.sum()} here), pass on_outside="drop".'
         raise ValueError(
@@ -95,7 +95,7 @@ def beta_estimates(
     """
     times, n_dummy, basis = volumes
     onsets, durations = events.onsets, np.nan_to_num(_durations(events)).clip(min=0)
-    rises, falls = onsets + RISE, onsets + durations + FALL
+    rises, falls = onsets + _RISE, onsets + durations + _FALL
     modelled = (times[0] + _EARLIEST_ONSET <= onsets) & (onsets < times[-1])
     outside = ~(modelled & (times[0] < falls) & (rises <= times[-1]))
     labelled = np.flatnonzero(events.labelled)

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,6 @@ from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode.io._confounds import Confounds, check_patterns, count_non_steady, read_confounds
 from neurodecode.io._estimates import (
-    FALL,
-    RISE,
     Estimates,
     Volumes,
     beta_estimates,
@@ -40,11 +38,22 @@ from neurodecode.io._volumes import (
 )
 from neurodecode.preprocessing._cleaning import (
     BLOCK_VALUES,
-    check_confounds,
     clean_block,
     nuisance_basis,
     slow_drifts,
 )
+
+_DELAY = _WINDOW = 4.0  # seconds
+
+
+class _Cleaning(NamedTuple):
+    """The arguments of `read_fmri` that say how every run is cleaned."""
+
+    smoothing_fwhm: float | None
+    detrend: bool
+    standardize: bool
+    high_pass: float | None
+    confound_columns: list[str] | None
 
 
 def read_fmri(
@@ -161,19 +170,11 @@ def read_fmri(
     t_rs = _setting(t_r, scans, "t_r")
     start_times = _setting(start_time, scans, "start_time")
     dummy_counts = _setting(dummy_scans, scans, "dummy_scans")
+    cleaning = _Cleaning(smoothing_fwhm, detrend, standardize, high_pass, columns)
     volumes = []
-    for k, (scan, table) in enumerate(zip(scans, tables, strict=True)):
+    for k, scan in enumerate(scans):
         times = volume_times(scan, t_rs[k], start_times[k])
-        n_dummy = dummy_counts[k]
-        if n_dummy is None:
-            n_dummy = count_non_steady(scan, table, k + 1)
-        n_dummy = check_count(n_dummy, "dummy_scans", minimum=0, maximum=len(times) - 2)
-        signals = _nuisance_signals(times, n_dummy, table, columns, high_pass)
-        try:
-            basis = nuisance_basis(times[n_dummy:], detrend, standardize, signals)
-        except ValueError as error:
-            raise ValueError(f"{scan.name}: {error}") from None
-        volumes.append(Volumes(times, n_dummy, basis))
+        volumes.append(_plan_cleaning(scan, times, dummy_counts[k], tables[k], cleaning))
     estimates = _estimates(events, volumes, method, delay, window, on_outside)
 
     counts = [len(run.rows) for run in estimates]
@@ -182,7 +183,7 @@ def read_fmri(
     data, usable = np.empty(shape), np.ones(shape[1], dtype=bool)
     for k, rows in enumerate(np.split(data, np.cumsum(counts)[:-1])):
         usable &= _read_run(
-            scans[k], inside, smoothing_fwhm, volumes[k], estimates[k], standardize, rows, n_jobs
+            scans[k], inside, cleaning, volumes[k], estimates[k].weights, rows, n_jobs
         )
     if on_surface:
         data[:, ~usable] = np.nan
@@ -201,9 +202,7 @@ def _for_each_run(values: list[Any], scans: list[Scan], name: str) -> list[Any]:
     if len(values) != len(scans):
         remedy = "Give one for each run, in the same order."
         if len(scans[0].images) > 1:
-            remedy += (
-                " Give the volumes of several runs as a list for each: [volumes_1, volumes_2]."
-            )
+            remedy += " Give the volumes of several runs as a list for each."
         raise ValueError(
             f"There are {len(scans)} runs, but {name} has {len(values)} entries. {remedy}"
         )
@@ -250,24 +249,24 @@ def _confounds(
     return tables
 
 
-def _nuisance_signals(
-    times: Array,
-    n_dummy: int,
-    table: Confounds | None,
-    columns: list[str] | None,
-    high_pass: float | None,
-) -> Array | None:
-    """Return steady volumes x the confounds and slow drifts, if there are any."""
+def _plan_cleaning(
+    scan: Scan, times: Array, n_dummy: int | None, table: Confounds | None, cleaning: _Cleaning
+) -> Volumes:
+    """Find a run's steady volumes, and what is to be regressed out of them."""
+    if n_dummy is None:
+        n_dummy = count_non_steady(scan, table)
+    n_dummy = check_count(n_dummy, "dummy_scans", minimum=0, maximum=len(times) - 2)
     signals = []
     if table is not None:
-        values = table.select(columns)
-        try:
-            signals.append(check_confounds(values, len(times), n_dummy))
-        except ValueError as error:
-            raise ValueError(f"{table.owner}: {error}") from None
-    if high_pass:
-        signals.append(slow_drifts(times[n_dummy:], high_pass))
-    return np.hstack(signals) if signals else None
+        signals.append(table.select(cleaning.confound_columns, len(times), n_dummy))
+    if cleaning.high_pass:
+        signals.append(slow_drifts(times[n_dummy:], cleaning.high_pass))
+    nuisance = np.hstack(signals) if signals else None
+    try:
+        basis = nuisance_basis(times[n_dummy:], cleaning.detrend, cleaning.standardize, nuisance)
+    except ValueError as error:
+        raise ValueError(f"{scan.name}: {error}") from None
+    return Volumes(times, n_dummy, basis)
 
 
 def _estimates(
@@ -280,8 +279,8 @@ def _estimates(
 ) -> list[Estimates]:
     runs = zip(events, volumes, strict=True)
     if method == "window":
-        delay = RISE if delay == "auto" else delay
-        window = FALL - RISE if isinstance(window, str) and window == "auto" else window
+        delay = _DELAY if delay == "auto" else delay
+        window = _WINDOW if window == "auto" else window
         estimates = [window_estimates(*run, delay, window, on_outside) for run in runs]
     else:
         height = typical_height(events, volumes[0].times)
@@ -297,19 +296,18 @@ def _estimates(
 def _read_run(
     scan: Scan,
     inside: Array,
-    smoothing_fwhm: float | None,
+    cleaning: _Cleaning,
     volumes: Volumes,
-    estimates: Estimates,
-    standardize: bool,
+    weights: Array,
     out: Array,
     n_jobs: int | None,
 ) -> Array:
     """Write a run's responses to `out`, and return which voxels vary."""
-    signals = read_voxels(scan.images, inside, smoothing_fwhm)[volumes.n_dummy :]
+    signals = read_voxels(scan.images, inside, cleaning.smoothing_fwhm)[volumes.n_dummy :]
     check_finite(signals, inside, scan.name, volumes.n_dummy)
     blocks = spans(signals.shape[1], BLOCK_VALUES // len(signals))
     results = Run(n_jobs).map(
-        _respond, [signals[:, b] for b in blocks], volumes.basis, estimates.weights, standardize
+        _respond, [signals[:, b] for b in blocks], volumes.basis, weights, cleaning.standardize
     )
     usable = np.empty(signals.shape[1], dtype=bool)
     for block, result in zip(blocks, results, strict=True):

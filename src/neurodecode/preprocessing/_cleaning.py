@@ -168,7 +168,9 @@ def slow_drifts(times: Array, high_pass: float) -> Array:
     return np.column_stack([np.interp(times, even, drifts[name]) for name in drifts])
 
 
-def check_confounds(confounds: Any, n_volumes: int, n_skipped: int = 0) -> Array:
+def check_confounds(
+    confounds: Any, n_volumes: int, n_skipped: int = 0, names: list[Any] | None = None
+) -> Array:
     """Return volumes x confounds without gaps, less the first `n_skipped` volumes."""
     values = as_numbers(confounds, "confounds").astype(np.float64)
     if values.ndim not in (1, 2) or len(values) != n_volumes:
@@ -182,9 +184,10 @@ def check_confounds(confounds: Any, n_volumes: int, n_skipped: int = 0) -> Array
         values[0] = np.where(np.isfinite(values[0]), values[0], values[1])
     first = max(n_skipped, 1)
     if (gaps := np.argwhere(~np.isfinite(values[first:]))).size:
-        volume, confound = first + gaps[0, 0] + 1, gaps[0, 1] + 1
+        row, column = gaps[0].tolist()
+        name = column + 1 if names is None else names[column]
         raise ValueError(
-            f"Confound {confound} has no value for volume {volume}, counting from 1. "
+            f"Confound {name!r} has no value for volume {first + row + 1}, counting from 1. "
             "Only the first row may have gaps: fill this one, or leave that confound out."
         )
     return values[n_skipped:]
