@@ -120,7 +120,7 @@ def _check_ranges(
             f"In {owner}, the pattern of {quote(words[missing])} holds NaN or infinity. "
             "Fill it in, or remove the word."
         )
-    size = np.maximum(high, -low)
+    size = np.maximum(high, -low, dtype=np.float64)
     if (extreme := (size > 1e140) | ((size > 0) & (size < 1e-140))).any():
         raise ValueError(
             f"In {owner}, the pattern of {quote(words[extreme])} is too large or too small to be "
