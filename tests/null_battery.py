@@ -1,0 +1,367 @@
+"""Designs without an effect, as real studies have them, and every public test to run on them.
+
+A design draws a small group whose trials hold drift, offsets of runs and effects of single words.
+A test returns its score, that score's chance level and a p-value. Add each new test here.
+"""
+
+import warnings
+from typing import NamedTuple
+
+import mne
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
+
+import neurodecode as nd
+from neurodecode import decoding, naive_bayes, rsa
+
+N_PEOPLE, N_SENSORS, N_TIMES = 5, 24, 2
+INFO = mne.create_info(mne.channels.make_standard_montage("biosemi32").ch_names[:N_SENSORS], 100, "eeg")
+INFO.set_montage("biosemi32")
+
+
+def recording(rng, runs, effects=None, drift=0.5, offset=0.5):
+    """Return data, words and runs for lists of words. Noise drifts, and each run has an offset."""
+    shape, words = (N_SENSORS, N_TIMES), np.concatenate(runs)
+    parts = [
+        lfilter([1], [1, -drift], rng.standard_normal((len(run), *shape)), axis=0)
+        + offset * rng.standard_normal(shape)
+        for run in runs
+    ]
+    data = np.concatenate(parts) + (0 if effects is None else effects[words])
+    numbers = np.repeat(range(len(runs)), [len(run) for run in runs])
+    return data, words, numbers if len(runs) > 1 else None
+
+
+def word_effects(rng, n_words):
+    return rng.standard_normal((n_words, N_SENSORS, N_TIMES))
+
+
+def blocks_of_kinds(rng, kinds, size):
+    """Order words in blocks of one kind; the blocks come in a random order."""
+    own = [rng.permutation(np.flatnonzero(kinds == kind)) for kind in np.unique(kinds)]
+    return rng.permutation(np.concatenate([words.reshape(-1, size) for words in own])).ravel()
+
+
+# Designs for similarity: 24 words of two kinds, which the model knows.
+
+KINDS = np.arange(24) // 12
+
+
+class WordStudy(NamedTuple):
+    brains: dict
+    model: pd.DataFrame
+    other: pd.DataFrame
+
+
+def word_study(rng, order, shared=False, **noise):
+    effects = word_effects(rng, 24) if shared else None
+    brains = {
+        name: nd.Trials(*recording(rng, order(), effects, **noise), info=INFO)
+        for name in range(N_PEOPLE)
+    }
+    model = 0.7 * rng.standard_normal((2, 20))[KINDS] + rng.standard_normal((24, 20))
+    return WordStudy(brains, pd.DataFrame(model), pd.DataFrame(rng.standard_normal((24, 20))))
+
+
+def random_order(rng):
+    return word_study(rng, lambda: [rng.permutation(24) for _ in range(3)])
+
+
+def mini_blocks(rng):
+    return word_study(rng, lambda: [blocks_of_kinds(rng, KINDS, 4) for _ in range(3)])
+
+
+def same_mini_blocks_in_every_run(rng):
+    def run():
+        return np.hstack([rng.permutation(12).reshape(3, 4) + 12 * kind for kind in (0, 1)]).ravel()
+
+    return word_study(rng, lambda: [run() for _ in range(4)])
+
+
+def long_blocks_with_strong_drift(rng):
+    return word_study(rng, lambda: [blocks_of_kinds(rng, KINDS, 6) for _ in range(3)], drift=0.85)
+
+
+def kinds_in_their_own_runs(rng):
+    return word_study(rng, lambda: [rng.permutation(12) + 12 * (run % 2) for run in range(4)])
+
+
+def kinds_mostly_in_their_own_runs(rng):
+    def halves():
+        return np.split(np.argsort(KINDS + 0.6 * rng.standard_normal(24)), 2)
+
+    return word_study(rng, lambda: [rng.permutation(h) for _ in range(3) for h in halves()], offset=1)
+
+
+def each_word_once(rng):
+    return word_study(rng, lambda: np.split(blocks_of_kinds(rng, KINDS, 4), 3))
+
+
+def shared_effects_and_missing_words(rng):
+    def order():
+        words = rng.permutation(24)[:19]
+        return [rng.permutation(words)[: 19 - (run == 0)] for run in range(3)]
+
+    return word_study(rng, order, shared=True)
+
+
+def _pairs(study, **options):
+    result = rsa.decode_pairs(study.brains[0], study.model, **options)
+    return result.accuracy, 0.5, result.pvalue
+
+
+def _selection(study, **options):
+    return _pairs(study, n_voxels=12, **options)
+
+
+def _encoding(study, **options):
+    result = rsa.encode_pairs(study.brains[0], study.model, **options)
+    return result.accuracy, 0.5, result.pvalue
+
+
+def _comparison(study, **options):
+    result = rsa.compare(study.brains[0], study.model, **options)
+    return result.statistic, 0.0, result.pvalue
+
+
+def _given(study, **options):
+    return _comparison(study, given=study.other, **options)
+
+
+def _crossnobis(study, **options):
+    return _comparison(study, metric="crossnobis", **options)
+
+
+def _group_matrix(study, **options):
+    result = rsa.decode_pairs(rsa.group_similarity(study.brains), study.model, **options)
+    return result.accuracy, 0.5, result.pvalue
+
+
+def _study(study, **options):
+    row = rsa.decode_study(study.brains, {"model": study.model}, **options).summary().iloc[0]
+    return row["mean"], 0.5, row["pvalue"]
+
+
+def _of_map(result, pvalues=None):
+    pvalues = result.pvalues if pvalues is None else pvalues
+    return np.nanmean(result.scores), result.chance, np.nanmin(pvalues)
+
+
+def _similarity_searchlight(study, **options):
+    return _of_map(rsa.searchlight(study.brains, study.model, 70, "spearman", **options))
+
+
+def _similarity_over_time(study, **options):
+    return _of_map(rsa.decode_over_time(study.brains, study.model, **options))
+
+
+WORD_DESIGNS = [
+    random_order,
+    mini_blocks,
+    same_mini_blocks_in_every_run,
+    long_blocks_with_strong_drift,
+    kinds_in_their_own_runs,
+    kinds_mostly_in_their_own_runs,
+    each_word_once,
+    shared_effects_and_missing_words,
+]
+WORD_TESTS = {
+    "pairs": _pairs,
+    "selection": _selection,
+    "encoding": _encoding,
+    "compare": _comparison,
+    "given": _given,
+    "crossnobis": _crossnobis,
+    "group matrix": _group_matrix,
+    "study": _study,
+    "searchlight": _similarity_searchlight,
+    "time course": _similarity_over_time,
+}
+
+
+# Designs for classification. The labels are words, and the column "class" is decoded.
+
+
+class ClassStudy(NamedTuple):
+    brains: dict
+    label: str | None
+    shares_words: bool
+
+
+def class_study(rng, order, classes=None, shared=False, **noise):
+    """Without `classes` for the words, the orders list the classes themselves."""
+    effects, brains = None if classes is None else word_effects(rng, len(classes)), {}
+    for name in range(N_PEOPLE):
+        own = effects if shared or classes is None else word_effects(rng, len(classes))
+        data, words, runs = recording(rng, order(), own, **noise)
+        metadata = None if classes is None else {"class": classes[words]}
+        brains[name] = nd.Trials(data, words, runs, metadata, info=INFO)
+    return ClassStudy(brains, None if classes is None else "class", shared)
+
+
+def strong_drift(rng):
+    return class_study(rng, lambda: [rng.permutation(60) % 2], drift=0.95)
+
+
+def unequal_classes(rng):
+    return class_study(rng, lambda: [rng.permutation(np.repeat([0, 1, 2], [40, 16, 8]))])
+
+
+def classes_in_blocks(rng):
+    return class_study(rng, lambda: [np.repeat(rng.permutation(16) % 2, 6)])
+
+
+def blocks_within_runs(rng):
+    return class_study(rng, lambda: [np.repeat(rng.permutation(3), 6) for _ in range(5)])
+
+
+def classes_in_their_own_runs(rng):
+    return class_study(rng, lambda: [np.full(8, c) for c in rng.permutation(10) % 2], offset=1)
+
+
+def uneven_runs_with_missing_trials(rng):
+    def run():
+        return rng.choice(3, 14, p=rng.dirichlet([3, 3, 3]))
+
+    return class_study(rng, lambda: [run() for _ in range(6)], offset=1)
+
+
+def many_small_classes(rng):
+    return class_study(rng, lambda: [rng.permutation(60) % 30])
+
+
+def few_words(rng):
+    return class_study(rng, lambda: [rng.permutation(60) % 12], np.repeat([0, 1], [7, 5]))
+
+
+def words_in_blocks_of_their_class(rng):
+    return class_study(rng, lambda: [blocks_of_kinds(rng, KINDS, 6) for _ in range(4)], KINDS)
+
+
+def shared_words_in_runs(rng):
+    return class_study(rng, lambda: np.split(rng.permutation(24)[:20], 2) * 3, KINDS, shared=True)
+
+
+def _trials(study, module=naive_bayes, **options):
+    result = module.decode_trials(study.brains[0], label=study.label, **options)
+    chance = 0.5 if options.get("scoring") == "roc_auc" else 1 / len(result.labels)
+    return result.score, chance, result.pvalue
+
+
+def _lda(study, **options):
+    return _trials(study, decoding, scoring="roc_auc", **options)
+
+
+def _five_folds(study, **options):
+    return _trials(study, cv=5, **options)
+
+
+def _averages(study, **options):
+    return _trials(study, average=2, **options)
+
+
+def _leave_one_out(study, **options):
+    """The paper's folds do not keep chance, nor do the user's own; their tests must hold."""
+    return np.nan, np.nan, _trials(study, cv="leave_one_out", **options)[2]
+
+
+def _listed_folds(study, **options):
+    trials = study.brains[0]
+    classes = trials.labels if study.label is None else trials.metadata[study.label]
+    splitter = RepeatedStratifiedKFold(n_splits=2, n_repeats=4, random_state=0)
+    if options["random_state"] % 2:
+        splitter = StratifiedKFold(2)
+    paper = naive_bayes.PooledGaussianNB(priors="empirical", debias=False)
+    folds = list(splitter.split(classes, classes))
+    return np.nan, np.nan, _trials(study, cv=folds, estimator=paper, **options)[2]
+
+
+def _group(study, **options):
+    result = naive_bayes.decode_trials(study.brains, label=study.label, **options)
+    return result.score, 1 / len(result.labels), result.pvalue
+
+
+def _searchlight(study, **options):
+    return _of_map(naive_bayes.searchlight(study.brains[0], 70, label=study.label, **options))
+
+
+def _time_course(study, **options):
+    return _of_map(naive_bayes.decode_over_time(study.brains, label=study.label, **options))
+
+
+def _clusters(study, n_permutations, cv=None, **options):
+    """This test takes the words as fixed, so effects of words that all share are true ones."""
+    if study.shares_words:
+        raise NotApplicable
+    course = naive_bayes.decode_over_time(study.brains, label=study.label, cv=cv, **options)
+    return _of_map(course, course.cluster_pvalues(random_state=0))
+
+
+def _clusters_leaving_one_out(study, **options):
+    return _clusters(study, cv="leave_one_out", **options)
+
+
+CLASS_DESIGNS = [
+    strong_drift,
+    unequal_classes,
+    classes_in_blocks,
+    blocks_within_runs,
+    classes_in_their_own_runs,
+    uneven_runs_with_missing_trials,
+    many_small_classes,
+    few_words,
+    words_in_blocks_of_their_class,
+    shared_words_in_runs,
+]
+CLASS_TESTS = {
+    "trials": _trials,
+    "LDA, AUC": _lda,
+    "cv=5": _five_folds,
+    "averages": _averages,
+    "leave one out": _leave_one_out,
+    "listed folds": _listed_folds,
+    "group": _group,
+    "searchlight": _searchlight,
+    "time course": _time_course,
+    "clusters": _clusters,
+    "clusters, one out": _clusters_leaving_one_out,
+}
+
+
+class NotApplicable(Exception):
+    """A test does not claim to hold on a design."""
+
+
+# What the design cannot give: repetitions to select by, words that share a run, or trials to average.
+REFUSED = {
+    (each_word_once, _selection),
+    (each_word_once, _crossnobis),
+    (kinds_in_their_own_runs, _crossnobis),
+    (kinds_mostly_in_their_own_runs, _crossnobis),
+    (many_small_classes, _averages),
+}
+
+
+def tests_of(design):
+    tests = WORD_TESTS if design in WORD_DESIGNS else CLASS_TESTS
+    return {name: test for name, test in tests.items() if (design, test) not in REFUSED}
+
+
+def simulate(design, seeds, names=None):
+    """Return a row for each seed and test, with the score less chance and the p-value."""
+    rows = []
+    for seed in seeds:
+        study = design(np.random.default_rng(seed))
+        for name, test in tests_of(design).items():
+            if names is not None and name not in names:
+                continue
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*(left out of the analysis|permuted in only)")
+                try:
+                    score, chance, pvalue = test(study, n_permutations=19, random_state=seed, n_jobs=1)
+                except NotApplicable:
+                    continue
+            rows.append((design.__name__, name, score - chance, pvalue <= 0.05))
+    return pd.DataFrame(rows, columns=["design", "test", "bias", "rejected"])
