@@ -1,37 +1,62 @@
 """Word vectors from transformer text models."""
 
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from neurodecode._core.checks import check_choice, check_count
-from neurodecode._core.labels import spelling
 from neurodecode._engine.chunks import spans
-from neurodecode._engine.device import check_device
 from neurodecode._engine.optional import require
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode.models._base import Embedder, distinct_words
-from neurodecode.models._networks import evaluating, load_network, location
+from neurodecode.models._contexts import find_occurrences
+from neurodecode.models._layers import (
+    Layer,
+    check_layer,
+    check_layers,
+    mean_responses,
+    telling_layers,
+)
+from neurodecode.models._networks import location, torch_device
+from neurodecode.models._text_network import Passage, TextNetwork
+
+_MOST_TOKENS = 1024  # in one batch, whose hidden states are the only ones that are held
 
 
 class TextEmbedder(Embedder):
-    """A transformer's hidden states for each word or phrase, read on its own.
+    """A transformer's response to each word or phrase, on its own or in sentences.
+
+    The defaults suit the kind of model:
+
+    Encoders, such as BERT, XLNet and the encoder of T5
+        The last layer, averaged over all tokens including special ones, as in
+        sentence-transformers.
+    Decoder-only language models, such as GPT-2 and Llama
+        The middle layer, averaged over the word's own tokens. A word that would open the text is
+        read after "The ", since the state of a decoder's first token says little about it.
+    Models of text and pictures, such as CLIP and SigLIP
+        "text_embeds": the projection of the whole text into the space that it shares with pictures.
 
     Parameters
     ----------
     model : str or path
         A name on the Hugging Face hub, or a folder that ``save_pretrained`` wrote.
-    layer : int, default=-1
-        Which hidden states: 0 is the input embedding, -1 the last layer.
+    layer : int or "text_embeds", optional
+        Which hidden states: 0 is the input embedding, -1 the last layer. The default is above.
     pooling : {"mean", "first", "last"}, default="mean"
-        Which tokens make the vector. The mean includes special tokens, as in
-        sentence-transformers.
+        Which of the tokens make the vector of a numbered layer.
+    standardize : bool, default=False
+        Give each feature mean 0 and deviation 1 across words, so that a few large ones do not
+        rule the similarities. `embed` uses the words of the call, `transform` those of `fit`.
     batch_size : int, default=64
-        The most words in one pass through the network. It does not change the result.
-    device : str, optional
-        A torch device, such as "cuda". The default is the CPU.
+        The most texts in one pass through the network. It does not change the result.
+    device : str or int, optional
+        A torch device, such as "cuda", "mps" or 0. The default is the CPU.
     allow_pickle : bool, default=False
         Also read weights that are not safetensors. Allow only those that you trust.
     """
@@ -40,80 +65,97 @@ class TextEmbedder(Embedder):
         self,
         model: Any,
         *,
-        layer: int = -1,
+        layer: int | str | None = None,
         pooling: str = "mean",
+        standardize: bool = False,
         batch_size: int = 64,
-        device: str | None = None,
+        device: str | int | None = None,
         allow_pickle: bool = False,
     ) -> None:
         self.model = model
         self.layer = layer
         self.pooling = pooling
+        self.standardize = standardize
         self.batch_size = batch_size
         self.device = device
         self.allow_pickle = allow_pickle
 
-    def embed(self, words: Any) -> pd.DataFrame:
+    def embed(self, words: Any, *, contexts: Any = None) -> pd.DataFrame:
         """Return words x dimensions, with one row for each distinct word.
 
         Parameters
         ----------
         words : array-like of shape (n_words,)
             Words or phrases, which may repeat.
+        contexts : mapping, optional
+            A sentence or a list of them for each word. The word's vector is then the mean, over
+            its occurrences, of its own tokens. A word that is not listed is read on its own.
         """
-        check_choice(self.pooling, "pooling", ["mean", "first", "last"])
-        batch_size = check_count(self.batch_size, "batch_size")
         words = distinct_words(words)[0]
-        transformers = require("transformers", "TextEmbedder")
-        torch = require("torch", "TextEmbedder")
-        name, device = location(self.model), check_device(self.device) or "cpu"
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        network = load_network(transformers.AutoModel, name, self.allow_pickle, "Choose another.")
-        n_layers = network.config.num_hidden_layers
-        layer = check_count(self.layer, "layer", -n_layers - 1, n_layers)
-        limit = getattr(network.config, "max_position_embeddings", tokenizer.model_max_length)
-        tokens = _tokenize(tokenizer, words, min(limit, tokenizer.model_max_length))
-        network = (network.get_encoder() if network.config.is_encoder_decoder else network).to(
-            device
-        )
+        return self._frame(self._one_layer(words, contexts), words)
 
-        # Words of equal length share a batch, so that no model ever sees padding.
-        lengths = np.array([len(ids) for ids in tokens])
-        groups = [np.flatnonzero(lengths == length) for length in np.unique(lengths)]
-        batches = [rows[span] for rows in groups for span in spans(len(rows), batch_size)]
-        pooled = {"mean": slice(None), "first": slice(1), "last": slice(-1, None)}[self.pooling]
-        chunks = [torch.tensor([tokens[row] for row in rows], device=device) for rows in batches]
-        with evaluating(network):  # torch has threads of its own
-            vectors = list(Run(1).map(_pool, chunks, network, layer, pooled, title="Words"))
-        values = np.concatenate(vectors, dtype=np.float64)[np.concatenate(batches).argsort()]
-        return pd.DataFrame(values, index=pd.Index(words, name="word"))
-
-    def transform(self, X: Any) -> Array:
-        """Return an array with one row for each entry.
+    def embed_layers(
+        self, words: Any, layers: Any = "all", *, contexts: Any = None
+    ) -> dict[int | str, pd.DataFrame]:
+        """Return, for each layer, what `embed` would, in float32 and from one pass.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples,) or (n_samples, 1)
-            Words or phrases.
+        words : array-like of shape (n_words,)
+            Words or phrases, which may repeat.
+        layers : "all" or list, default="all"
+            Values of ``layer``. They are the keys of the result.
+        contexts : mapping, optional
+            As in `embed`.
         """
+        words, layers = distinct_words(words)[0], check_layers(layers)
+        vectors = self._means(self._load(), words, contexts, layers, np.float32)
+        return {layer: self._frame(vectors.pop(layer), words) for layer in list(vectors)}
+
+    def _vectors(self, X: Any) -> Array:
         words, codes = distinct_words(X)
-        return self.embed(words).to_numpy()[codes]
+        return self._one_layer(words, contexts=None)[codes]
+
+    def _one_layer(self, words: Array, contexts: Any) -> Array:
+        network = self._load()
+        layer = network.default_layer if self.layer is None else check_layer(self.layer)
+        return self._means(network, words, contexts, [layer], np.float64)[layer]
+
+    def _load(self) -> TextNetwork:
+        check_choice(self.pooling, "pooling", ["mean", "first", "last"])
+        check_count(self.batch_size, "batch_size")
+        require("transformers", "TextEmbedder")
+        require("torch", "TextEmbedder")
+        return TextNetwork(location(self.model), self.allow_pickle, torch_device(self.device))
+
+    def _means(
+        self,
+        network: TextNetwork,
+        words: Array,
+        contexts: Any,
+        layers: list[Layer] | None,
+        dtype: Any,
+    ) -> dict[Layer, Array]:
+        for layer in layers or []:
+            network.check(layer)
+        passages = [network.passage(x, self.pooling) for x in find_occurrences(words, contexts)]
+        batches = _batches(passages, self.batch_size)
+        owners = np.array([passage.owner for batch in batches for passage in batch])
+        respond = functools.partial(network.respond, layers=layers or network.layers)
+        with_progress: Iterator[Any] = Run(1).map(list, batches, title="Words")
+        vectors = mean_responses(network.module, respond, with_progress, owners, dtype)
+        if len(words) == 1 or len({passage.ids for passage in passages}) == 1:
+            return vectors
+        return telling_layers(vectors, may_drop=layers is None)
 
 
-def _pool(ids: Any, network: Any, layer: int, pooled: slice) -> Array:
-    output = network(ids, attention_mask=ids.new_ones(ids.shape), output_hidden_states=True)
-    return output.hidden_states[layer][:, pooled].mean(dim=1).cpu().numpy()
-
-
-def _tokenize(tokenizer: Any, words: Array, limit: int) -> list[list[int]]:
-    texts = [spelling(word) for word in words]
-    tokens: list[list[int]] = tokenizer(texts, verbose=False)["input_ids"]
-    for text, ids in zip(texts, tokens, strict=True):
-        if set(ids) <= set(tokenizer.all_special_ids):
-            raise ValueError(f"The model knows no part of {text!r}. Respell or remove that word.")
-        if len(ids) > limit:
-            raise ValueError(
-                f"{text[:40]!r}... has {len(ids)} tokens, but the model's limit is {limit}. "
-                "Shorten it."
-            )
-    return tokens
+def _batches(passages: list[Passage], batch_size: int) -> list[list[Passage]]:
+    """Put passages of equal length together, so that no model sees padding that it must ignore."""
+    by_length = defaultdict(list)
+    for passage in passages:
+        by_length[len(passage.ids)].append(passage)
+    return [
+        group[span]
+        for length, group in by_length.items()
+        for span in spans(len(group), min(batch_size, _MOST_TOKENS // length))
+    ]

@@ -44,16 +44,25 @@ class WordVectors(Embedder):
     translations : mapping, pandas.Series or one-column pandas.DataFrame, optional
         The word to look up for each word. Results keep the original words as labels. A word that
         has no translation is missing.
+    standardize : bool, default=False
+        Give each feature mean 0 and deviation 1 across words. `embed` uses the words of the call,
+        `transform` those of `fit`.
     allow_pickle : bool, default=False
         Also read gensim's native files. They are pickles, which can run any code: allow only
         those that you trust.
     """
 
     def __init__(
-        self, source: Any, *, translations: Any = None, allow_pickle: bool = False
+        self,
+        source: Any,
+        *,
+        translations: Any = None,
+        standardize: bool = False,
+        allow_pickle: bool = False,
     ) -> None:
         self.source = source
         self.translations = translations
+        self.standardize = standardize
         self.allow_pickle = allow_pickle
 
     def embed(self, words: Any) -> pd.DataFrame:
@@ -72,7 +81,7 @@ class WordVectors(Embedder):
             raise ValueError(self._describe_missing(report))
         if missing.any():
             warn(f"{self._describe_missing(report)} Those are left out.")
-        return pd.DataFrame(np.stack(vectors), index=report.index[~missing])
+        return self._frame(np.stack(vectors), report.index[~missing])
 
     def report(self, words: Any) -> pd.DataFrame:
         """Return each word's ``query`` (its translation), matching ``tokens`` and ``rule``.
@@ -84,14 +93,7 @@ class WordVectors(Embedder):
         """
         return self._look_up(distinct_words(words)[0])[0]
 
-    def transform(self, X: Any) -> Array:
-        """Return an array with one row for each entry. A missing word is an error.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples,) or (n_samples, 1)
-            Words.
-        """
+    def _vectors(self, X: Any) -> Array:
         words, codes = distinct_words(X)
         report, vectors = self._look_up(words)
         if len(vectors) < len(words):
