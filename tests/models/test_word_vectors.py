@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer
+from sklearn.preprocessing import Normalizer, scale
 
 import neurodecode as nd
 from neurodecode.models import WordVectors, train_skipgram
@@ -81,6 +81,56 @@ def test_tokens_with_spaces(tmp_path):
         [3, 4],
         [5, 6],
     ]
+
+
+@pytest.mark.parametrize("end", [b"\n", b""])
+@pytest.mark.parametrize("size", [4, 100])
+def test_binary_tokens_with_spaces(tmp_path, table, end, size):
+    phrases = [
+        "new york",
+        "vitamin c",
+        "ice tea",
+        "route 66",
+        ". . .",
+        "caf\u00e9 au lait",
+        " ",
+        "",
+    ]
+    phrases += [f"w{k} {'x' * (k % 9 + 3)}" for k in range(1000)]
+    tokens = table.index.to_list()
+    tokens[10::3] = phrases[: len(tokens[10::3])]
+    table = table.iloc[:, :size].set_axis(tokens)
+    (path := tmp_path / "vectors.bin").write_bytes(as_binary(table, end))
+    words = [token for token in tokens if token.strip()]
+    assert_array_equal(WordVectors(path).embed(words), table.loc[words])
+    assert WordVectors(path).report(["new", "york"])["rule"].tolist() == ["missing"] * 2
+
+
+def test_a_binary_vector_may_start_like_text(tmp_path, table):
+    table.iloc[:, 0] = np.frombuffer(b"ab ?", "<f4")[0]
+    table.iloc[0, 1:3] = 1e-30, np.nan
+    (path := tmp_path / "vectors.bin").write_bytes(as_binary(table, end=b""))
+    assert_array_equal(WordVectors(path).embed(table.index[1:]), table[1:])
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("blank", ["", " ", "\t", "\u00a0"])
+def test_blank_tokens_in_text(tmp_path, header, blank):
+    table = pd.DataFrame(np.arange(2, 10).reshape(4, 2), ["dog", blank, "4", blank])
+    (path := tmp_path / "vectors.txt").write_bytes(as_text(table, header))
+    assert WordVectors(path).transform(["dog", "4"]).tolist() == [[2, 3], [6, 7]]
+
+
+def test_standardize(table):
+    vectors = WordVectors(table, standardize=True)
+    train, test = table.loc[TOKENS[:4]], table.loc[TOKENS[5:]]
+    assert_allclose(vectors.embed(train.index), scale(train.astype(float)))
+    with pytest.raises(ValueError, match="call fit before transform"):
+        vectors.transform(test.index)
+    truth = (test - train.mean()) / train.std(ddof=0)
+    assert_allclose(vectors.fit(train.index).transform(test.index), truth, atol=1e-4)
+    with pytest.raises(ValueError, match="only one"):
+        vectors.embed(["dog"])
 
 
 @pytest.mark.parametrize("name", ["glove.txt", "word2vec.bin"])

@@ -7,10 +7,11 @@ import io
 import itertools
 import lzma
 import re
+import string
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +21,20 @@ from neurodecode.models._spelling import loose, loose_bytes
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BLOCK = 2**20  # bytes; also the longest line or record
 
+# A float32 that a word vector may hold: zero, or of a size from 1e-12 to 1e7. Its last byte tells.
+_NUMBER = rb"(?:...[\x2c-\x4a\xac-\xca]|\0\0\0[\0\x80])"
+_NUMBERS_TO_CHECK = 16  # bytes that are read out of step pass one time in four, for each number
+_CHARACTER = rb"(?:[!-~]|[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2,3})"  # visible, in UTF-8
+_LONGEST_TOKEN = 2**10  # bytes, if it holds a space
+_LOOSE_ASCII = bytes.maketrans(
+    string.ascii_uppercase.encode() + b"- ", string.ascii_lowercase.encode() + b"__"
+)
+
 Entries = list[tuple[str, Array]]
 
 
 @contextlib.contextmanager
-def open_bytes(file: Path) -> Iterator[IO[bytes]]:
+def open_bytes(file: Path) -> Iterator[Any]:
     """Open a file that its suffix may mark as compressed."""
     if file.suffix.lower() == ".zip":
         raise ValueError(f"{file} is an archive. Unzip it; .gz, .bz2 and .xz are read as they are.")
@@ -100,6 +110,8 @@ def _scan_text(
 
 def _parse_line(line: bytes, size: int, number: int, file: Path) -> tuple[str, Array]:
     token, *values = line.rsplit(None, size)
+    if len(values) == size - 1 and line[:1].isspace():  # the token is blank
+        token, values = b"", [token, *values]
     with contextlib.suppress(ValueError):
         if len(values) == size and not re.search(rb"\s-?\d\.\d\d+$", token):
             return token.decode(errors="replace"), np.array([float(value) for value in values])
@@ -110,33 +122,54 @@ def _parse_line(line: bytes, size: int, number: int, file: Path) -> tuple[str, A
     )
 
 
+def _record_pattern(size: int) -> re.Pattern[bytes]:
+    """Return the pattern of a binary record. Its group is the token and the space that ends it.
+
+    Nothing marks a space within a token. A space is taken for one if what follows it is not a
+    likely vector before a token, but is more text, a space, and then a likely vector.
+    """
+    n_bytes = 4 * size
+    likely_vector = rb"(?=%s)" % (_NUMBER * min(size, _NUMBERS_TO_CHECK))
+    token_ends = rb"%s.{%d}\n?%s*(?: |\Z)" % (likely_vector, n_bytes, _CHARACTER)
+    text = rb"[!-\xff]*+ "
+    rest_of_token = rb"(?=%s)(?!%s)(?:%s)+?%s" % (text, token_ends, text, likely_vector)
+    no_text = rb"(?![!-~]*+(?: |[\xc2-\xf4][\x80-\xbf]))"  # a quick test that settles most records
+    token = rb"[^ ]*+ (?:%s|%s|)" % (no_text, rest_of_token)
+    # The last choice swallows the block's unfinished record, which gives an empty token.
+    return re.compile(rb"(%s).{%d}+|.++" % (token, n_bytes), re.DOTALL)
+
+
 def _scan_binary(
-    block: bytes, stream: IO[bytes], size: int, keys: set[str], file: Path
+    start: bytes, stream: io.BufferedIOBase, size: int, keys: set[str], file: Path
 ) -> tuple[Entries, int]:
     n_bytes, wanted = 4 * size, {key.encode() for key in keys}
-    # The last alternative swallows the block's unfinished record, which gives an empty token.
-    record = re.compile(rb"([^ ]*+ ).{%d}|.+" % n_bytes, re.DOTALL)
-    entries, count = [], 0
-    while True:
+    record = _record_pattern(size)
+    n_unsure = 1 + _LONGEST_TOKEN // n_bytes  # records too near a block's end to see what follows
+    buffer = memoryview(bytearray(3 * _BLOCK))
+    entries, count, rest, n_new = [], 0, start, 1
+    while n_new and len(rest) <= 2 * _BLOCK:
+        buffer[: len(rest)] = rest
+        n_new = stream.readinto(buffer[len(rest) :][:_BLOCK])
+        block = buffer[: len(rest) + n_new]
         tokens = record.findall(block)
         if tokens and not tokens[-1]:
             tokens.pop()
-        joined = b"".join(tokens)
-        names = joined.replace(b"\n", b"").split(b" ")
-        forms = b" ".join(names).lower().replace(b"-", b"_").split(b" ")
-        if not joined.isascii():
+        if n_new:
+            del tokens[-n_unsure:]
+        # All tokens are respelled at once. The space that ends one and the mark become "_\0".
+        marked = b"\0".join([*tokens, b""])
+        forms = marked.translate(_LOOSE_ASCII, delete=b"\n").split(b"_\0")
+        if not marked.isascii():
             forms = [form if form.isascii() else loose_bytes(form) for form in forms]
         if not wanted.isdisjoint(forms):
-            ends = itertools.accumulate(len(token) + n_bytes for token in tokens)
-            for name, form, end in zip(names, forms, ends, strict=False):
-                if form in wanted:
-                    vector = np.frombuffer(block[end - n_bytes : end], "<f4")
-                    entries.append((name.decode(errors="replace"), vector))
+            token_ends = list(itertools.accumulate(map(len, tokens)))
+            for k in itertools.compress(range(len(tokens)), map(wanted.__contains__, forms)):
+                name = tokens[k][:-1].replace(b"\n", b"").decode(errors="replace")
+                vector = np.frombuffer(block, "<f4", size, offset=token_ends[k] + k * n_bytes)
+                entries.append((name, vector.copy()))
         count += len(tokens)
-        rest = block[len(joined) + n_bytes * len(tokens) :]
-        if len(rest) > _BLOCK or not (more := stream.read(_BLOCK)):
-            break
-        block = rest + more
+        n_token_bytes = len(marked) - len(tokens)
+        rest = bytes(block[n_token_bytes + n_bytes * len(tokens) :])
     if rest.strip():
         raise ValueError(
             f"{file} breaks off after {count:,} binary vectors of {size} numbers: it is cut short "
