@@ -4,6 +4,7 @@ The vector files take 4 GB of temporary space.
 """
 
 import functools
+import re
 import tempfile
 from pathlib import Path
 
@@ -77,18 +78,49 @@ def pictures(folder):
     embedder = nd.models.ImageEmbedder(name)
     network = AutoModelForImageClassification.from_pretrained(name).eval()
     batch = torch.randn(embedder.batch_size, 3, 224, 224)
+    baseline = forward_seconds(network, [batch] * (n_pictures // len(batch)))
+    job = functools.partial(embedder.embed, folder / "pictures")
+    report(f"{n_pictures:,} pictures (forward pass)", job, baseline, "1.1x", repeats=1, slower=True)
+
+
+def layers():
+    import torch
+    import transformers
+
+    rng = np.random.default_rng(0)
+    name = "microsoft/resnet-50"
+    images = {k: rng.integers(0, 256, (224, 224, 3), np.uint8) for k in range(400)}
+    network = transformers.AutoModelForImageClassification.from_pretrained(name)
+    job = functools.partial(nd.models.ImageEmbedder(name).embed_layers, images)
+    baseline = forward_seconds(network, torch.randn(len(images), 3, 224, 224).split(8))
+    title = f"All layers, {len(images)} pictures (forward pass)"
+    report(title, job, baseline, "1.3x", repeats=1, slower=True)
+
+    name = "distilbert/distilgpt2"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    words = [token[1:] for token in tokenizer.get_vocab() if re.fullmatch("\u0120[a-z]+", token)]
+    words = sorted(words)[::4]
+    ids = tokenizer([f"The {word}" for word in words], return_tensors="pt")["input_ids"]
+    job = functools.partial(nd.models.TextEmbedder(name).embed_layers, words)
+    baseline = forward_seconds(transformers.AutoModel.from_pretrained(name), ids.split(64))
+    title = f"All layers, {len(words):,} words (forward pass)"
+    report(title, job, baseline, "1.3x", repeats=1, slower=True)
+
+
+def forward_seconds(network, batches):
+    """Time a bare network, already loaded, on batches that are ready."""
+    import torch
 
     @torch.inference_mode()
     def forward():
-        for start in range(0, n_pictures, len(batch)):
-            network(batch[: n_pictures - start])
+        for batch in batches:
+            network(batch)
 
-    baseline = seconds(forward, repeats=1, warm_up=False)
-    job = functools.partial(embedder.embed, folder / "pictures")
-    report(f"{n_pictures:,} pictures (forward pass)", job, baseline, "1.1x", repeats=1, slower=True)
+    return seconds(forward, repeats=1, warm_up=False)
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         for benchmark in vectors, fmri, pictures:
             benchmark(Path(folder))
+    layers()
