@@ -1,15 +1,51 @@
 """The quick refusal of work that cannot fit in memory."""
 
+import contextlib
+import functools
+import math
 import os
+import sys
+from pathlib import Path
 
 
 def check_memory(n_bytes: float, what: str, remedy: str) -> None:
-    """Refuse a request that is larger than this machine's memory."""
-    if not hasattr(os, "sysconf"):  # Windows does not overcommit: the allocation itself fails
+    """Refuse a request that is larger than the machine, the job or the process allows."""
+    if sys.platform == "win32":  # Windows does not overcommit: the allocation itself fails
         return
-    limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    import resource
+
+    limits = {
+        "this machine's memory": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        "the memory of this job or container (its cgroup)": cgroup_limit(),
+        "this process's address space (ulimit -v)": resource.getrlimit(resource.RLIMIT_AS)[0],
+        "this process's data size (ulimit -d)": resource.getrlimit(resource.RLIMIT_DATA)[0],
+    }
+    limit, source = min((size, name) for name, size in limits.items() if size > 0)  # -1: no limit
     if n_bytes > limit:
         raise MemoryError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB, and the limit is this machine's "
-            f"{limit / 1e9:,.1f} GB. {remedy}"
+            f"{what} needs {n_bytes / 1e9:,.1f} GB, and the limit is {limit / 1e9:,.1f} GB: "
+            f"{source}. {remedy}"
         )
+
+
+@functools.cache
+def cgroup_limit(root: str = "/") -> float:
+    """Return the lowest memory limit of this process's control groups and of their parents.
+
+    Schedulers set the limit on a parent. A container may see only the top of the hierarchy.
+    """
+    membership = Path(root, "proc/self/cgroup")
+    limit = math.inf
+    for line in membership.read_bytes().splitlines() if os.access(membership, os.R_OK) else []:
+        _, controllers, group = os.fsdecode(line).split(":", 2)
+        if not controllers:  # version 2
+            mount, name = "sys/fs/cgroup", "memory.max"
+        elif "memory" in controllers.split(","):  # version 1
+            mount, name = "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+        else:
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in own, *own.parents:
+            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+                limit = min(limit, int(Path(root, mount, folder, name).read_bytes()))
+    return limit
