@@ -33,6 +33,9 @@ def read(tmp_path):
         "# saved by a script, at noon, on Monday, in May\n" + CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        "```csv\n" + CLEAN + "```\n",
+        "Details,Values,,\n" + CLEAN,
+        "Raters,24,,\n" + CLEAN,
         CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace(",", "\t"),
@@ -51,7 +54,7 @@ def test_tables_as_people_save_them(read, text):
     ("text", "message"),
     [
         ("", "empty"),
-        (CLEAN + "cane ,1,1,hound\n", "'cane' more than once"),
+        (CLEAN + "cane ,1,1,hound\n", "'cane' more than once, on lines 2, 5"),
         (CLEAN + "gatto,1,5,3,cat\n", "Line 5 .* 5 cells"),
         (CLEAN + "gatto,3,cat\n", "Line 5 .* 3 cells"),
         (CLEAN + "gatto,4..5,3,cat\n", r"'rating' .* line 5 .* '4\.\.5'"),
@@ -61,6 +64,11 @@ def test_tables_as_people_save_them(read, text):
         ("word;n\na;1,200\nb;35\n", "'1,200' on line 2 .* thousands"),
         ("word;x;n\na;0,5;1.200\n", r"'1\.200' on line 2 .* thousands"),
         ("0.5,0.25\n0.1,0.2\n", "labels="),
+        (CLEAN.replace("cane", ",1-5,n,\ncane"), "missing on line 2"),
+        (CLEAN.replace("cane", "unit,1-5,n,\ncane"), "line 2 .* '1-5'"),
+        ("dog,#DIV/0!,2\ncat,4,5\n", "line 1 .* header=False"),
+        ("word,17,4,9\ndog,1,2,3\n", "line 1 .* header=True"),
+        ("dog,1\ncat,1,2\nlaw,3,4\n", "Line 2 .* 3 cells"),
     ],
 )
 def test_doubtful_tables_are_refused_with_the_place(read, text, message):
@@ -104,6 +112,16 @@ def test_a_first_row_of_numbers_and_text_is_data(read):
 def test_a_title_as_wide_as_the_table(read):
     frame = read("Ratings, second wave\nExported,today\n\nword,rating\ndog,4.5\nlaw,2\n")
     assert frame.to_dict() == {"rating": {"dog": 4.5, "law": 2}}
+
+
+def test_a_title_above_text(read):
+    assert list(read("My stimuli\n\nword\ndog\ncat\n").index) == ["dog", "cat"]
+    assert read("Nouns, wave 2\n\nword,english\ncane,dog\n").english.to_dict() == {"cane": "dog"}
+
+
+@pytest.mark.parametrize("number", ["1,234.5", "1.234,5", "1\xa0234,5", "1'234.5"])
+def test_thousands_marks_that_leave_no_doubt(read, number):
+    assert read(f"word;n\na;{number}\nb;7\n").n.tolist() == [1234.5, 7]
 
 
 def test_a_list_of_words(read):
@@ -194,6 +212,109 @@ def test_headers_of_numbers(read):
     assert read("label,0,1,0\ncat,1,1,0\n").loc["label"].tolist() == [0, 1, 0]
     assert list(read("item,kind,0,1\ndog,pet,0.5,2\n").index) == ["dog"]
     doubtful = "dog,1,2,3\ncat,5,1,2\n"
-    with pytest.warns(UserWarning, match="header=False"):
+    with pytest.raises(ValueError, match=r"line 1 .* header=False"):
         read(doubtful)
+    assert list(read(doubtful, header=True).columns) == ["1", "2", "3"]
     assert read(doubtful, header=False).loc["dog"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Words,Length,CNC,,IMAG,\n,,M,SD,M,SD\n",
+        ",,CNC,,IMAG,\nWords,Length,M,SD,M,SD\n",
+        "Norms,,,,,\nWords,Length,CNC,CNC,IMAG,IMAG\n,,M,SD,M,SD\n",
+        ",Length,CNC,CNC,IMAG,IMAG\n,,M,SD,M,SD\nWords,,,,,\n",
+    ],
+)
+def test_a_header_of_two_rows(read, header):
+    frame = read(header + "dog,3,6.8,0.5,6.7,0.6\nlaw,3,3.1,1.9,3.4,1.8\nsaw,3,5.9,1.2,5.8,1.1\n")
+    assert list(frame.columns) == ["Length", "CNC M", "CNC SD", "IMAG M", "IMAG SD"]
+    assert frame.index.name == "Words"
+    assert frame["IMAG M"].to_dict() == {"dog": 6.7, "law": 3.4, "saw": 5.8}
+
+
+def test_the_first_row_of_a_table_of_text_is_never_guessed(read):
+    rows = "cane,dog\ngatto,cat\n"
+    for text in rows, "Translations\n" + rows, "parola,inglese\n" + rows:
+        with pytest.raises(ValueError, match=r"line \d .* header=True or header=False"):
+            read(text)
+    for frame in (
+        read(rows, header=False),
+        read("parola,inglese\n" + rows, header=True),
+        read("parola,inglese\n" + rows, label="parola"),
+        read("word,inglese\n" + rows),
+        read("italian,english\n" + rows),
+    ):
+        assert frame.iloc[:, 0].to_dict() == {"cane": "dog", "gatto": "cat"}
+
+
+def test_a_first_word_without_values_is_not_taken_for_a_title(read):
+    rows = "cat,1.5,2\nlaw,2.5,4\n"
+    with pytest.raises(ValueError, match=r"Line 1 .* title"):
+        read("dog,,\n" + rows)
+    assert list(read("dog,n/a,\n" + rows).index) == ["dog", "cat", "law"]
+    assert list(read("Ratings,,\n\n" + rows).index) == ["cat", "law"]
+
+
+@pytest.mark.parametrize(
+    "totals", ["Total,6.9", "total,6.9", "TOTAL:,70", "mean,3.45", "mean,3.45\nsd,1.91"]
+)
+def test_totals_are_no_words(read, totals):
+    text = f"word,rating\ndog,4.8\nlaw,2.1\n{totals}\n"
+    with pytest.raises(ValueError, match=r"line 4 .* words="):
+        read(text)
+    assert read(text, words=["dog", "law"]).rating.tolist() == [4.8, 2.1]
+
+
+def test_total_may_be_a_word(read):
+    rows = "word,rating\ndog,4.8\nlaw,2.1\n"
+    assert read(rows + "total,2.4\n").rating["total"] == 2.4
+    assert read(rows + "total,6.9\n", words=["total"]).rating["total"] == 6.9
+    with pytest.raises(ValueError, match="line 4"):
+        read(rows + "Total,6.9\n", words=["total"])
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("bat,4.9,2\nbat ,4.6,3", "'bat' more than once, on lines 3, 4"),
+        ("bat,unknown,2", "line 3 .* 'unknown'"),
+        ("bat,4,9,2", "Line 3 .* 4 cells"),
+        ("bat", "Line 3 .* 1 cells"),
+        ('bat,4.9,"1,200"', "line 3 .* thousands"),
+    ],
+)
+def test_only_the_wanted_rows_need_be_sound(read, row, message):
+    text = f"word,rating,n\ndog,4.8,30\n{row}\nlaw,2.1,29\n,6.9,59\n"
+    frame = read(text, words=["Law", "dog", "dog"])
+    expected = pd.DataFrame({"rating": [2.1, 4.8], "n": [29, 30]}, ["Law", "dog"])
+    assert_frame_equal(frame, expected.rename_axis("word"))
+    with pytest.raises(ValueError, match=message):
+        read(text, words=["bat"])
+
+
+def test_words_that_the_table_lacks(read):
+    with pytest.warns(UserWarning, match="'lupo': not in"):
+        assert_frame_equal(read(CLEAN, words=["lupo", "cane"]), TABLE[:1])
+    with pytest.raises(ValueError, match="none of 'lupo'"):
+        read(CLEAN, words=["lupo"])
+
+
+def test_other_rows_settle_the_decimal_mark(read):
+    assert read(EUROPEAN, words=["null"]).rating["null"] == 1.125
+
+
+@pytest.mark.parametrize("dtype", ["U", "S"])
+def test_words_and_labels_from_numpy_files(read, tmp_path, dtype):
+    np.save(labels := tmp_path / "labels.npy", np.array([["dog"], ["cat"]], dtype))
+    np.save(words := tmp_path / "words.npy", np.array(["cat"], dtype))
+    frame = read("0.5,2\n0.1,3\n", labels=labels, words=words)
+    assert frame.to_dict("index") == {"cat": {0: 0.1, 1: 3}}
+
+
+def test_a_study_takes_its_words_from_real_norms(data_dir):
+    path = data_dir / "concepts180" / "Concreteness_ratings_Brysbaert_et_al_BRM.txt"
+    words = ["null", "total", "mean", "dog"]
+    published = pd.read_csv(path, sep="\t", index_col=0, keep_default_na=False)
+    assert_frame_equal(read_table(path, words=words), published.loc[words])

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from neurodecode._engine.typing import PathLike
+import numpy as np
+
+from neurodecode._core.labels import spelling
+from neurodecode._engine.typing import Array, PathLike
 
 
 def existing_file(path: PathLike) -> Path:
@@ -40,3 +43,16 @@ def read_mat(path: Path) -> dict[str, Any]:
     with reading(path, "a MATLAB file"):
         content = pymatreader.read_mat(path, ignore_fields=["previous"])
     return {name: value for name, value in content.items() if not name.startswith("__")}
+
+
+def read_npy(file: Path) -> Array:
+    """Return the array of a NumPy file, mapped into memory."""
+    kind = "an array of numbers, or of words saved with dtype=str; pickled objects are never loaded"
+    with reading(file, kind):
+        return np.asarray(np.load(file, mmap_mode="r", allow_pickle=False))
+
+
+def decoded(words: Any) -> list[Any]:
+    """Return a stored row or column of labels, with its bytes as text."""
+    items = np.atleast_1d(np.squeeze(words)).tolist()
+    return [spelling(item) if isinstance(item, str | bytes) else item for item in items]

@@ -1,20 +1,30 @@
 """Similarity matrices in files and in rsatoolbox."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from neurodecode._core.checks import as_numbers, check_choice
 from neurodecode._core.labels import as_labels, check_distinct, match, quote
 from neurodecode._core.similarity import ANGULAR, Similarity, check_word_count, square_form
+from neurodecode._engine.memory import check_memory
 from neurodecode._engine.optional import require
 from neurodecode._engine.typing import Array, PathLike
-from neurodecode.io._cells import Cells, is_number, is_value, read_cells
-from neurodecode.io._files import existing_file, read_mat, reading
-from neurodecode.io._tables import column_names, listed_words, words_in
+from neurodecode.io._cells import read_cells
+from neurodecode.io._files import existing_file
+from neurodecode.io._matrix_arrays import (
+    Stored,
+    find_words,
+    holds_arrays,
+    layouts,
+    mirrored,
+    read_arrays,
+)
+from neurodecode.io._matrix_tables import table_matrices
+from neurodecode.io._tables import listed_words
+
+_AS_DISTANCES = "read_similarity(path, labels, kind='distance', metric='correlation')"
 
 
 def read_similarity(
@@ -27,165 +37,125 @@ def read_similarity(
     decimal: str | None = None,
     sheet: str | int | None = None,
     encoding: str = "utf-8",
-) -> Similarity:
-    """Read a matrix of similarities or distances between words.
+) -> Any:
+    """Read similarities or distances between words: one matrix, or one for each participant.
 
     Parameters
     ----------
     path : path
-        Delimited text, a workbook, ``.npy`` or ``.mat``. The matrix is square, with one triangle
-        possibly empty, or condensed in the order of `scipy.spatial.distance.pdist`.
+        Delimited text, a workbook, ``.npy``, ``.npz``, ``.mat`` or HDF5. A matrix is square, with
+        one triangle possibly empty, or condensed in the order of `scipy.spatial.distance.pdist`.
+        A table may instead list one pair of words a row.
     labels : array-like or path, optional
-        The word of each row, or a file with one a line. If the table names its own words, these
+        The word of each row, or a file that lists them. If the file names its own words, these
         choose among them by name.
     kind : {"similarity", "distance"}, optional
-        What the file holds. Only a square matrix of similarities can do without.
+        What the file holds, unless its diagonal, its header or rsatoolbox has said so.
     metric : str, optional
         What the values measure. Distances need it; similarities default to "correlation".
     key : str, optional
-        Which matrix of a MATLAB file: a variable, or the ``name`` of an entry in a struct array.
-        If there are several, the error lists them.
+        Which matrix of a file that has several, or which column of a list of pairs. The error
+        lists the choices. A pattern such as ``"hIT*"`` reads all the matrices that it matches.
     decimal, sheet, encoding
         As in `read_table`.
 
     Returns
     -------
-    Similarity
+    Similarity, or a list or dict of them
+        A stack of matrices gives a list, with one level for each axis of the stack. A pattern as
+        `key`, or a list of pairs with a column of participants, gives a dict by name.
     """
     check_choice(kind, "kind", [None, "similarity", "distance"])
-    file, labels = existing_file(path), listed_words(labels)
-    matrix: Any
-    if file.suffix.lower() == ".npy":
-        with reading(file, "an array of numbers (pickled objects are never loaded)"):
-            matrix = np.load(file, mmap_mode="r", allow_pickle=False).squeeze()
-    elif file.suffix.lower() == ".mat":
-        matrix = _mat_matrix(file, key)
+    file = existing_file(path)
+    words = None if labels is None else as_labels(listed_words(labels), "labels")
+    if holds_arrays(file):
+        found = read_arrays(file, words, key)
     else:
-        matrix = _text_matrix(read_cells(file, encoding=encoding, sheet=sheet, decimal=decimal))
-    try:
-        return _to_similarity(_choose_words(matrix, labels), labels, kind, metric)
-    except ValueError as error:
-        raise ValueError(f"{file}: {error}") from None
+        cells = read_cells(file, encoding=encoding, sheet=sheet, decimal=decimal)
+        found = table_matrices(cells, words, key)
+    if isinstance(found, Stored):
+        return _converted(found, words, kind, metric, str(file))
+    return {
+        name: _converted(stored, words, kind, metric, f"{file}, {name!r}")
+        for name, stored in found.items()
+    }
 
 
-def _to_similarity(matrix: Any, labels: Any, kind: str | None, metric: str | None) -> Similarity:
-    values = as_numbers(matrix, "The matrix")
-    as_distances = "read_similarity(path, labels, kind='distance', metric='correlation')"
-    if kind == "distance":
-        if metric is None:
-            raise ValueError(f"Distances need the name of their metric, as in {as_distances}.")
-        return Similarity.from_distances(matrix, labels, metric=metric)
-    if kind is None and values.ndim == 1:
+def _converted(
+    stored: Stored, labels: Array | None, kind: str | None, metric: str | None, owner: str
+) -> Any:
+    """Return the similarity of a stored matrix, or nested lists for a stack."""
+    own = labels if stored.words is None else stored.words
+    if own is None:
+        raise ValueError(
+            f"{owner} does not name its words (pickled ones are never loaded). "
+            "Pass the word of each row as labels=."
+        )
+    check_word_count(len(own))
+    words = own if labels is None else labels
+    rows: Any = slice(None)
+    if words is not own:
+        check_distinct(own, owner)
+        rows = find_words(words, own, owner)
+    stack, n_axes = _words_last(as_numbers(stored.values, owner), len(own), owner)
+    results = np.empty(stack.shape[:-n_axes], dtype=object)
+    check_memory(8.0 * results.size * len(words) ** 2, f"Reading {owner}", "Read fewer words.")
+    for place in np.ndindex(results.shape):
+        try:
+            results[place] = _to_similarity(
+                stack[place], rows, words, kind or stored.kind, metric or stored.metric
+            )
+        except ValueError as error:
+            where = f", matrix {list(place)}" if place else ""
+            raise ValueError(f"{owner}{where}: {error}") from None
+    return results.tolist()
+
+
+def _words_last(array: Array, n_words: int, owner: str) -> tuple[Array, int]:
+    """Move the two axes of words, or the one of pairs, to the end; and count them."""
+    array = array.squeeze() if array.size > 1 else array.ravel()
+    fitting = [axes for size, axes in layouts(array.shape) if size == n_words]
+    if not fitting:
+        raise ValueError(
+            f"{owner} has the shape {array.shape}, which is no square or condensed matrix of "
+            f"{n_words} words, nor a stack of them. Give one label a row. For words x features "
+            "use nd.rsa.similarity."
+        )
+    stacks = [array.transpose(*(k for k in range(array.ndim) if k not in x), *x) for x in fitting]
+    if len(fitting[0]) == 2 and len(stacks) > 1:  # as many participants as words
+        stacks.sort(
+            key=lambda stack: np.nansum(np.abs(stack - stack.swapaxes(-1, -2)), dtype=float)
+        )
+    return stacks[0], len(fitting[0])
+
+
+def _to_similarity(
+    values: Array, rows: Any, words: Array, kind: str | None, metric: str | None
+) -> Similarity:
+    if values.ndim == 1 and kind is None:
         raise ValueError(
             "A condensed matrix does not show whether it holds distances or similarities. "
-            f"Use {as_distances} or kind='similarity'."
-        )
-    if kind is None and values.ndim == 2 and not (np.abs(values.diagonal()) > 1e-4).any():
-        raise ValueError(
-            "The diagonal is 0 or empty, so these may be distances. If so, use "
-            f"{as_distances} with their metric; if not, kind='similarity'."
+            f"Use {_AS_DISTANCES} or kind='similarity'."
         )
     if values.ndim == 1:
-        matrix = values = square_form(values)
+        values = square_form(values)
+    elif np.isnan([values[0, -1], values[-1, 0]]).any():  # one triangle is empty
+        values = mirrored(values)
+    values = values[rows][:, rows]
+    if kind == "distance":
+        if metric is None:
+            raise ValueError(f"Distances need the name of their metric, as in {_AS_DISTANCES}.")
+        return Similarity.from_distances(values, words, metric=metric)
+    if kind is None and not (np.abs(values.diagonal()) > 1e-4).any():
+        raise ValueError(
+            "The diagonal is 0 or empty, so these may be distances. If so, use "
+            f"{_AS_DISTANCES} with their metric; if not, kind='similarity'."
+        )
     metric = (metric or "correlation").strip().lower()
-    if values.ndim == 2 and not np.nan_to_num(values.diagonal()).any():  # it was never filled in
-        check_word_count(len(values))
+    if not np.nan_to_num(values.diagonal()).any():  # it was never filled in
         top = 1.0 if metric in ANGULAR else np.nanmax(values, initial=0.0)
-        blank = np.eye(len(values), values.shape[1]) > 0
-        is_table = isinstance(matrix, pd.DataFrame)
-        matrix = matrix.mask(blank, top) if is_table else np.where(blank, top, values)
-    return Similarity(matrix, labels, metric)
-
-
-def _choose_words(matrix: Any, labels: Any) -> Any:
-    """Cut a table that names its words down to the wanted ones."""
-    if labels is None or not isinstance(matrix, pd.DataFrame):
-        return matrix
-    words = as_labels(labels, "labels")
-    found = match(words, matrix.index.to_numpy(), "the table")
-    if (found < 0).any():
-        raise ValueError(
-            f"The table names its own words ({quote(matrix.index, 3)}), and lacks "
-            f"{quote(words[found < 0])}. Correct labels, or leave it out."
-        )
-    return matrix.iloc[found, found]
-
-
-def _text_matrix(cells: Cells) -> Any:
-    """Return a square frame if the table names its words, or else a bare array."""
-    n_rows, n_columns = cells.text.shape
-    if n_rows == 1 or n_columns == 1:
-        if not is_value(cells.text[0, 0]):
-            cells.pop_header()
-        return np.concatenate([cells.numbers(k, k + 1) for k in range(n_columns)])
-    # A square of numbers has no header, even if its first row counts 0, 1, 2.
-    bare = n_rows == n_columns and is_number(cells.text[0, 0]) and all(map(is_value, cells.text[0]))
-    names = list(range(n_columns)) if bare else column_names(cells)
-    start = int(len(names) == len(cells.text) + 1)
-    if len(names) - start != len(cells.text):
-        raise ValueError(
-            f"{cells.path} has {len(cells.text)} rows and {len(names)} columns, so it is no square "
-            "matrix. For words x features use nd.rsa.similarity(nd.io.read_table(path))."
-        )
-    values = np.column_stack([cells.numbers(k, names[k]) for k in range(start, len(names))])
-    names = names[start:]
-    counted = [str(name) for name in names] == [str(k) for k in range(len(names))]
-    words = words_in(cells, 0) if start else np.array(names)
-    # R and MATLAB make up names for the columns of a bare matrix.
-    made_up = any(names == [f"{stem}{k + 1}" for k in range(len(names))] for stem in ("V", "Var"))
-    if made_up and not start:
-        return _mirrored(values)
-    counted = counted or made_up
-    if counted and words.dtype.kind == "i":
-        return _mirrored(values)
-    check_distinct(as_labels(words, "The first column"), str(cells.path))
-    if not counted:
-        order = match(words, np.array(names), str(cells.path))
-        if (order < 0).any():
-            raise ValueError(
-                f"{cells.path} has a row but no column for {quote(words[order < 0])}. "
-                "Spell the words alike in the header and the first column."
-            )
-        values = values[:, order]
-    return pd.DataFrame(_mirrored(values), index=words, columns=words)
-
-
-def _mirrored(values: Array) -> Array:
-    return np.where(np.isnan(values), values.T, values)
-
-
-def _mat_matrix(file: Path, key: str | None) -> Array:
-    import scipy.io
-
-    with reading(file, "a MATLAB file"):
-        # pymatreader keeps only the first column of a two-dimensional struct array.
-        hdf5 = scipy.io.matlab.matfile_version(file)[0] == 2
-        content = read_mat(file) if hdf5 else scipy.io.loadmat(file, simplify_cells=True)
-    found = [item for name, value in content.items() for item in _matrices(value, name)]
-    chosen = [matrix for name, matrix in found if key in (None, name)]
-    if len(chosen) != 1:
-        names = quote([name for name, _ in found], 50) or "none"
-        raise ValueError(f"Choose one matrix of {file} with key=. It holds {names}.")
-    return chosen[0]
-
-
-def _matrices(value: Any, name: str) -> Iterator[tuple[str, Array]]:
-    """Yield each square or condensed matrix within a MATLAB value, with its name."""
-    value = vars(value) if hasattr(value, "_fieldnames") else value
-    if isinstance(value, dict) and "RDM" in value and "name" in value:
-        several = not isinstance(value["name"], str)
-        yield from zip(*(value[f] if several else [value[f]] for f in ("name", "RDM")), strict=True)
-    elif isinstance(value, dict):
-        for field, item in value.items():
-            yield from _matrices(item, f"{name}.{field}")
-    elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        n_words = (1 + (1 + 8 * value.size) ** 0.5) / 2
-        condensed = value.ndim == 1 and value.size > 1 and n_words.is_integer()
-        if condensed or (value.ndim == 2 and value.shape[0] == value.shape[1]):
-            yield name, value
-    elif isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype.kind == "O"):
-        for position, item in enumerate(value):
-            yield from _matrices(item, f"{name}[{position}]")
+        values = np.where(np.eye(len(values), dtype=bool), top, values)
+    return Similarity(values, words, metric)
 
 
 def to_rsatoolbox(similarities: Similarity | Sequence[Similarity]) -> Any:

@@ -1,6 +1,7 @@
 """Tables with one row for each word."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,17 +9,19 @@ import numpy as np
 import pandas as pd
 
 from neurodecode._core.checks import as_numbers, warn
-from neurodecode._core.labels import as_labels, check_distinct, folded, match, quote
+from neurodecode._core.labels import as_labels, check_distinct, folded, match, quote, spelling
 from neurodecode._engine.typing import Array, PathLike
-from neurodecode.io._cells import Cells, find_column, is_number, is_value, read_cells
+from neurodecode.io._cells import Cells, find_column, is_number, read_cells
+from neurodecode.io._files import decoded, existing_file, read_npy
+from neurodecode.io._margins import check_no_totals, take_header
 
-_WORD_HEADINGS = ("word", "words", "noun", "concept", "stimulus", "label", "labels")
-_SAMPLE_ROWS = 20
+_REMEDY = "Keep one row for each word, or list the words that you need with words=."
 
 
 def read_table(
     path: PathLike,
     *,
+    words: Any = None,
     label: str | None = None,
     labels: Any = None,
     columns: Sequence[str] | None = None,
@@ -36,15 +39,17 @@ def read_table(
     ----------
     path : path
         Delimited text or an Excel workbook.
+    words : array-like or path, optional
+        The words to read, in this order and spelling. Only their rows need be sound. A warning
+        names any that the table lacks. The default is all.
     label : str, optional
         The column of words. The default is the one named "word", or else the first with text.
     labels : array-like or path, optional
-        The word of each row, or a file with one a line, for a table that holds no words.
+        The word of each row, or a file that lists them, for a table that holds no words.
     columns : list of str, optional
         The columns to read. The default is all.
     header : bool, optional
-        Whether the first row names the columns. By default it does, unless it holds numbers that
-        do not count the columns.
+        Whether the first row names the columns. An error asks for it if the row may be either.
     decimal : {".", ","}, optional
         The decimal mark. It is needed only where the table leaves a number such as 1,234 open.
     sheet : str or int, optional
@@ -57,127 +62,97 @@ def read_table(
     pandas.DataFrame
         Indexed by word.
     """
-    cells = read_cells(path, encoding=encoding, sheet=sheet, decimal=decimal)
-    names = column_names(cells, header)
-    if header is None and _may_be_data(cells, names):
-        warn(
-            f"The first row of {cells.path} ({quote(names, 4)}) is taken as a header that counts "
-            "the columns. Pass header=False if it is a word with its values, or else header=True."
-        )
-    kept = list(range(len(names)))
-    if numbering := [k for k in kept if _numbers_the_rows(cells, names, k)]:
-        others = [k for k in kept if k not in numbering]
-        if labels is not None or not all(map(cells.holds_numbers, others)):
-            kept = others
-    if labels is not None:
-        if label is not None:
-            raise ValueError("Give label (a column of the table) or labels (a list), not both.")
-        index = pd.Index(as_labels(listed_words(labels), "labels", len(cells.text)))
-    else:
+    if label is not None and labels is not None:
+        raise ValueError("Give label (a column of the table) or labels (a list), not both.")
+    wanted = [columns] if isinstance(columns, str) else [] if columns is None else list(columns)
+    uneven = words is not None
+    cells = read_cells(path, encoding=encoding, sheet=sheet, decimal=decimal, uneven=uneven)
+    names = take_header(cells, header, wanted if label is None else [label, *wanted])
+    kept, title = data_columns(cells, names), None
+    if labels is None:
         column = _word_column(cells, names, kept, label)
-        kept = [k for k in kept if k != column]
-        index = pd.Index(words_in(cells, column), name=names[column] or None)
-    check_distinct(index.to_numpy(dtype=str), str(cells.path))
+        kept, title = [k for k in kept if k != column], names[column] or None
+        listed = words_in(cells, column, _REMEDY) if words is None else cells.text[:, column]
+    else:
+        listed = as_labels(listed_words(labels), "labels", len(cells.text))
     if columns is not None:
-        columns = [columns] if isinstance(columns, str) else columns
-        kept = [find_column(names, name, cells.path, "Correct columns=.") for name in columns]
-    frame = pd.DataFrame({k: cells.typed(k, names[k]) for k in kept}, index=index)
+        kept = [find_column(names, name, cells.path, "Correct columns=.") for name in wanted]
+    shares = {k: 0 if cells.holds_numbers(k) else 1 for k in kept}  # judged on all rows
+    index = pd.Index(_keep_words(cells, listed, words), name=title)
+    frame = pd.DataFrame({k: cells.typed(k, names[k], shares[k]) for k in kept}, index)
     return frame.set_axis([names[k] for k in kept], axis="columns")
 
 
 def listed_words(labels: Any) -> Any:
-    """Return the words of a file with one a line, repeats too, or else the argument itself."""
+    """Return the words that a table or ``.npy`` file lists, repeats too, or else the argument."""
     if not isinstance(labels, str | os.PathLike):
         return labels
+    if (file := existing_file(labels)).suffix.lower() == ".npy":
+        return decoded(read_npy(file))
     cells = read_cells(labels, phrases=True)
-    names = column_names(cells)
-    if len(names) == 1:
-        return words_in(cells, 0)
-    return words_in(cells, _word_column(cells, names, list(range(len(names))), None))
+    names = take_header(cells)
+    only = len(names) == 1
+    return words_in(cells, 0 if only else _word_column(cells, names, data_columns(cells, names)))
 
 
-def _numbers_the_rows(cells: Cells, names: list[Any], column: int) -> bool:
-    """Tell whether a column is the index that pandas or R saved, in any order and with gaps."""
-    unnamed = (column == 0 and names[0] == "") or str(names[column]).startswith("Unnamed: 0")
-    return unnamed and all(map(str.isdecimal, cells.text[:, column]))
-
-
-def words_in(cells: Cells, column: int) -> Array:
+def words_in(cells: Cells, column: int, remedy: str = "Add it or delete the line.") -> Array:
     """Return a column of labels: integers if all are plain integers, else text."""
     words = cells.text[:, column]
     if (empty := np.flatnonzero(words == "")).size:
-        raise ValueError(f"The word is missing on {cells.place(empty[0])}. Add it or drop the row.")
+        raise ValueError(f"The word is missing on {cells.place(empty[0])}. {remedy}")
     plain = all(word.isdecimal() and len(word) < 16 and word == str(int(word)) for word in words)
     return words.astype(np.int64) if plain else words
 
 
-def _counts(cells: list[str]) -> bool:
-    """Tell whether some cells count up from 0 or 1."""
-    return any(cells == [str(k + first) for k in range(len(cells))] for first in (0, 1))
+def data_columns(cells: Cells, names: list[Any]) -> list[int]:
+    """Return all columns but the row numbers that pandas or R saved."""
+    unnamed = [k for k, x in enumerate(names) if (k, x) == (0, "") or "Unnamed: 0" in str(x)]
+    numbering = [k for k in unnamed if all(map(str.isdecimal, cells.text[:, k]))]
+    return [k for k in range(len(names)) if k not in numbering]
 
 
-def column_names(cells: Cells, header: bool | None = None) -> list[Any]:
-    """Take the header off a table, or number its columns if it has none."""
-    width = cells.text.shape[1]
-    if header is None:
-        header = _is_header(cells.text[0].tolist()) and not _continues_below(cells)
-    if header:
-        return cells.pop_header()
-    if cells.titles and len(cells.titles[-1]) == width - 1 > 0:  # R names no column of row names
-        return ["", *cells.titles[-1]]
-    start = int(not cells.holds_numbers(0))
-    return [""] * start + list(range(width - start))
-
-
-def _may_be_data(cells: Cells, names: list[Any]) -> bool:
-    """Tell whether a header such as dog,1,2,3 could as well be one of the rows of integers."""
-    if folded(names[0]) in ("", *_WORD_HEADINGS) or len(names) < 2 or not _counts(names[1:]):
-        return False
-    return all(map(str.isdecimal, cells.text[:_SAMPLE_ROWS, 1:].flat))
-
-
-def _continues_below(cells: Cells) -> bool:
-    """Tell whether the first row is like the others: a number or a gap wherever they have one."""
-    first = cells.text[0].tolist()
-    if len(cells.text) < 2 or not first[0] or any(folded(x) in _WORD_HEADINGS for x in first):
-        return False
-    below = cells.text[1:_SAMPLE_ROWS].T
-    numeric = [k for k, x in enumerate(below) if any(map(is_number, x)) and all(map(is_value, x))]
-    tops = [first[k] for k in numeric]
-    fractions = any("." in cell for k in numeric for cell in below[k])
-    if _counts(first) or (len(tops) > (1 if fractions else 2) and _counts(tops)):
-        return False
-    return any(tops) and all(map(is_value, tops))
-
-
-def _is_header(row: list[str]) -> bool:
-    corner = folded(row[0]) in ("", *_WORD_HEADINGS)
-    if len(row) == 1:
-        return corner
-    if (len(row) > 3 and _counts(row[1:])) or _counts(row):
-        return True
-    values = pd.to_numeric(pd.Series(row[1:]), errors="coerce")
-    orderly = values.is_monotonic_increasing or all(map(str.isdecimal, row[1:]))
-    if corner and orderly and values.is_unique:
-        return True  # columns named by number, such as times
-    if not corner and any(is_number(cell) and not cell.isdecimal() for cell in row):
-        return False
-    return not (all(map(is_value, row[1:])) and any(map(is_number, row)))
-
-
-def _word_column(cells: Cells, names: list[Any], kept: list[int], label: str | None) -> int:
+def _word_column(cells: Cells, names: list[Any], kept: list[int], label: str | None = None) -> int:
     if label is not None:
         return find_column(names, label, cells.path, "Name the column of words with label=.")
-    named = [k for k in kept if folded(names[k]) in ("word", "words")]
-    if named or not cells.holds_numbers(kept[0]):
-        return (named or kept)[0]
-    if texts := [k for k in kept if not cells.holds_numbers(k)]:
-        return texts[0]
+    if named := [k for k in kept if folded(names[k]) in ("word", "words")]:
+        return named[0]
+    if (text := next((k for k in kept if not cells.holds_numbers(k)), None)) is not None:
+        return text
     if not is_number(str(names[0])) and all(map(str.isdecimal, cells.text[:, 0])):
-        return 0
+        return 0  # the words are numbered
     raise ValueError(
         f"{cells.path} has no column of words. Pass the word of each row with labels=."
     )
+
+
+def _keep_words(cells: Cells, listed: Array, words: Any) -> Array:
+    """Keep the one row of each wanted word, and return the words that have one."""
+    if words is None:
+        words, rows = listed, np.arange(len(listed))
+        check_no_totals(cells, listed, rows)
+    else:
+        words = pd.unique(as_labels(listed_words(words), "words"))
+        rows = match(words, listed, str(cells.path))
+        if (absent := rows < 0).all():
+            raise ValueError(
+                f"{cells.path} has none of {quote(words)}, but {quote(listed)}. Correct words=, "
+                "or name the column of words with label=."
+            )
+        if absent.any():
+            warn(f"{quote(words[absent])}: not in {cells.path}, so left out.")
+        words, rows = words[~absent], rows[~absent]
+        check_no_totals(cells, listed, rows[listed[rows] != words])  # 'total' is not 'Total'
+    spelled = list(map(spelling, listed))
+    counts = Counter(spelled)
+    if repeats := {spelled[row] for row in rows if counts[spelled[row]] > 1}:
+        lines = [line for line, word in zip(cells.lines, spelled, strict=True) if word in repeats]
+        raise ValueError(
+            f"{cells.path} lists {quote(sorted(repeats))} more than once, on lines {quote(lines)}. "
+            + _REMEDY
+        )
+    cells.keep(rows)
+    cells.check_lengths()
+    return words
 
 
 def split_by_rating(

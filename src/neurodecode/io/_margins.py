@@ -1,0 +1,116 @@
+"""The rows at a table's top and bottom that hold no word: its header and its totals."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from neurodecode._core.labels import folded, quote
+from neurodecode._engine.typing import Array
+from neurodecode.io._cells import Cells, is_number, is_value
+
+# What a header may have in its first cell, and in any cell.
+_CORNERS = {"", "word", "words", "noun", "concept", "stimulus", "stimuli", "label", "labels"}
+_NAMES = {"word", "words", "item", "stimulus", "category", "translation", "english", "trial_type"}
+
+_TOTALS = re.compile(r"((grand )?total[es]?|sum|summe|gesamt|mean|average|avg|median|overall)[:.]?")
+_FEW_ROWS = 4  # how far from the table's ends to look
+_ROUNDING = 0.005  # of a total that was printed with few digits
+
+
+def take_header(cells: Cells, header: bool | None = None, asked: Sequence[Any] = ()) -> list[Any]:
+    """Take the header off a table, or number its columns. `asked` are names that it may hold."""
+    corners, gaps = list(map(folded, cells.text[:2, 0])), np.diff(cells.lines[:3]) > 1
+    if corners[0] not in _CORNERS and corners[1:] == ["word"] and gaps.tolist() == [True, False]:
+        cells.keep(slice(1, None))  # a title as wide as a table of text
+    first, above = cells.text[0].tolist(), cells.above
+    if header is None and (header := _is_header(cells, asked)) is None:
+        raise ValueError(
+            f"It is unclear whether {cells.place(0)} ({quote(first, 4)}) names the columns or "
+            "holds data. Correct any faulty cell, pass header=True or header=False to "
+            "nd.io.read_table, or start the file with a header that names the column 'word'."
+        )
+    if header:
+        return _column_names(cells)
+    if 0 < len(above) == len(first) - 1:  # R does not name its column of row names
+        return ["", *above]
+    start = int(not cells.holds_numbers(0))
+    if start and len(above) == len(first) and above[0]:
+        raise ValueError(
+            f"Line {cells.lines[0] - 1} of {cells.path} ({above[0]!r}) may be a title or a word "
+            "without values. Put an empty line below a title, or write n/a for a missing value."
+        )
+    return [""] * start + list(range(len(first) - start))
+
+
+def _is_header(cells: Cells, asked: Sequence[Any]) -> bool | None:
+    """Judge the first row by what it has above the columns of numbers. None: it may be either."""
+    first = [folded(cell) for cell in cells.text[0]]
+    numbers = [cell for cell in first if is_number(cell)]
+    headed = first[0] in _CORNERS
+    familiar = headed or not _NAMES.union(map(folded, asked)).isdisjoint(first)
+    if any(not is_value(cell) and cells.holds_numbers(k) for k, cell in enumerate(first)):
+        return familiar or not numbers or None
+    if not numbers:
+        only_text = len(first) > 1 and not any(map(cells.holds_numbers, range(len(first))))
+        return (familiar or None) if only_text else headed
+    counts = any(numbers == [str(k + start) for k in range(len(numbers))] for start in (0, 1))
+    if counts and (headed or len(numbers) > 1):
+        whole = [cell.isdecimal() for cell in cells.text[1:_FEW_ROWS].flat if is_number(cell)]
+        return familiar or first == numbers or 2 * sum(whole) < len(whole) or None
+    if not headed:
+        return False
+    if not first[0]:  # the corner above words or row numbers, or else a missing value
+        return not any(is_number(x) and not x.isdecimal() for x in cells.text[:_FEW_ROWS, 0])
+    rising = len(numbers) > 1 and (np.diff(_floats(numbers)) > 0).all()  # as times do
+    if rising and len(numbers) > 2:
+        return True
+    identifiers = all(map(str.isdecimal, numbers)) and len(set(numbers)) == len(numbers)
+    return None if rising or identifiers else False
+
+
+def _column_names(cells: Cells) -> list[str]:
+    """Take a header of one row, or of two as in CNC, IMAG above M, SD, M, SD."""
+    groups, names = cells.above, cells.pop_header()
+    second = cells.text[0]
+    if _lacks_names(names) and folded(second[0]) in _CORNERS and not any(map(is_number, second)):
+        groups, names = names, cells.pop_header()
+    elif len(groups) != len(names) or not _lacks_names(names):
+        return names
+    joined, group = [names[0] or groups[0]], ""
+    for upper, lower in zip(groups[1:], names[1:], strict=True):
+        group = upper or group  # a merged cell is saved in its first column
+        joined.append(f"{group} {lower}".strip() if lower else upper)
+    if not joined[0] and not any(cells.text[0, 1:]):  # pandas gives this name a row of its own
+        joined[0] = cells.pop_header()[0]
+    return joined
+
+
+def _lacks_names(names: list[str]) -> bool:
+    return not all(names[1:]) or len(set(names)) < len(names)
+
+
+def check_no_totals(cells: Cells, words: Array, rows: Array) -> None:
+    """Refuse a last row such as Total among `rows`, if its numbers or capitals give it away."""
+    last = range(max(len(words) - _FEW_ROWS, 2), len(words))
+    named = [row for row in last if _TOTALS.fullmatch(folded(words[row]))]
+    for row in (row for row in named if row in rows):
+        table = pd.DataFrame(_floats(cells.text.ravel()).reshape(cells.text.shape))
+        values = table.iloc[row].dropna()
+        others = table.iloc[: named[0]][values.index]
+        totals = [others.sum(), others.mean()]
+        agree = np.isclose(values, totals, rtol=_ROUNDING, atol=_ROUNDING).any(axis=0)
+        capitals = words[row][0].isupper() and all(x[:1].islower() for x in words[: named[0]])
+        if capitals or 2 * agree.sum() > len(values):
+            raise ValueError(
+                f"{quote([words[row]])} on {cells.place(row)} seems to sum up the rows above it. "
+                "Delete that line, or list the words that you need: words= in nd.io.read_table, "
+                "labels= in nd.io.read_similarity."
+            )
+
+
+def _floats(cells: Any) -> Array:
+    """Return the numbers among some cells, roughly, and NaN for the others."""
+    return pd.to_numeric(pd.Series(cells).str.replace(",", "."), errors="coerce").to_numpy(float)
