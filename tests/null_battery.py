@@ -17,7 +17,9 @@ import neurodecode as nd
 from neurodecode import decoding, naive_bayes, rsa
 
 N_PEOPLE, N_SENSORS, N_TIMES = 5, 24, 2
-INFO = mne.create_info(mne.channels.make_standard_montage("biosemi32").ch_names[:N_SENSORS], 100, "eeg")
+INFO = mne.create_info(
+    mne.channels.make_standard_montage("biosemi32").ch_names[:N_SENSORS], 100, "eeg"
+)
 INFO.set_montage("biosemi32")
 
 
@@ -92,7 +94,9 @@ def kinds_mostly_in_their_own_runs(rng):
     def halves():
         return np.split(np.argsort(KINDS + 0.6 * rng.standard_normal(24)), 2)
 
-    return word_study(rng, lambda: [rng.permutation(h) for _ in range(3) for h in halves()], offset=1)
+    return word_study(
+        rng, lambda: [rng.permutation(h) for _ in range(3) for h in halves()], offset=1
+    )
 
 
 def each_word_once(rng):
@@ -334,7 +338,7 @@ class NotApplicable(Exception):
     """A test does not claim to hold on a design."""
 
 
-# What the design cannot give: repetitions to select by, words that share a run, or trials to average.
+# Such a design lacks repetitions to select by, words that share a run, or trials to average.
 REFUSED = {
     (each_word_once, _selection),
     (each_word_once, _crossnobis),
@@ -360,7 +364,9 @@ def simulate(design, seeds, names=None):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*(left out of the analysis|permuted in only)")
                 try:
-                    score, chance, pvalue = test(study, n_permutations=19, random_state=seed, n_jobs=1)
+                    score, chance, pvalue = test(
+                        study, n_permutations=19, random_state=seed, n_jobs=1
+                    )
                 except NotApplicable:
                     continue
             rows.append((design.__name__, name, score - chance, pvalue <= 0.05))

@@ -114,6 +114,12 @@ class Responses:
             self.check_missing(self._indices(features)[~finite], block[:, ~finite])
         return finite & (low < high)
 
+    def read_usable(self, features: slice | Array) -> Array:
+        """`read` those of some features that are `usable`."""
+        block = self.read(features)
+        usable = self.usable(block, features)
+        return block if usable.all() else block.compress(usable, axis=1)
+
     def all_usable(self) -> Array:
         """Tell which of all features are `usable`."""
         return np.concatenate([self.usable(self.read(tile), tile) for tile in self.tiles()])

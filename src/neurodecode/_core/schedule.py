@@ -24,3 +24,7 @@ class Schedule:
     words: Array
     runs: list[Array]
     autocorrelation: Array
+
+    @property
+    def shares_noise(self) -> bool:
+        return bool(self.autocorrelation[1:].any())

@@ -47,9 +47,11 @@ class Splits(NamedTuple):
     @classmethod
     def of_crossed_folds(cls, one: Array, other: Array) -> Self:
         """Test the trials of each two folds that meet, and train on those that are in neither."""
-        cells = np.unique([one, other], axis=1).T
-        pairs = (((one != a) & (other != b), (one == a) & (other == b)) for a, b in cells)
-        return cls.create(pairs, len(one))
+        firsts, seconds = np.divmod(np.unique(one * len(one) + other), len(one))
+        in_first, in_second = firsts[:, None] == one, seconds[:, None] == other
+        removed_folds, removed = np.divmod(np.flatnonzero(in_first | in_second), len(one))
+        tested_folds, tested = np.divmod(np.flatnonzero(in_first & in_second), len(one))
+        return cls(removed, removed_folds, tested, tested_folds)
 
     def signatures(self, units: Array) -> Array:
         """Return a code for each unit, which it shares with those that the same folds test."""

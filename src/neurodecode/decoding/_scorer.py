@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from neurodecode._core.trials import Trials
+from neurodecode._engine.chunks import ENOUGH_CHUNKS, IN_CACHE
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode._maps.driver import Grain, Observed, Patch
@@ -60,6 +61,11 @@ class Decoder(Protocol):
 
     def score(self, places: slice, plans: Sequence[Plan]) -> Observed:
         """Return plans x places scores."""
+
+
+def permutations_in_chunk(n_permutations: int, n_values: int, most: int) -> int:
+    """Make chunks for many cores, unless passes over so few values would not repay that."""
+    return max(1, min(most, max(4 * n_permutations // ENOUGH_CHUNKS, IN_CACHE // n_values)))
 
 
 def fast_path(estimator: Any, name: str, *arguments: Any) -> Any:

@@ -63,9 +63,9 @@ class Scoring(NamedTuple):
         classes = plan.truth if self.kind == "balanced_accuracy" else 0 * plan.truth
         n_classes = plan.counts.shape[1]
         keys = classes if self.pooled else plan.item_folds * n_classes + classes
-        cells, cell_of, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-        n_folds = np.bincount(cells % n_classes)
-        return 1 / (sizes[cell_of] * n_folds[classes] * np.count_nonzero(n_folds))
+        sizes = np.bincount(keys)
+        n_folds = np.bincount(np.flatnonzero(sizes) % n_classes)
+        return 1 / (sizes[keys] * n_folds[classes] * np.count_nonzero(n_folds))
 
     def score(self, plan: Plan, predictions: Predictions) -> Array:
         """Return the score, over any further axes of the predictions."""

@@ -8,7 +8,6 @@ import pandas as pd
 
 from neurodecode._core.checks import check_any_feature
 from neurodecode._core.group import naming
-from neurodecode._engine.chunks import ENOUGH_CHUNKS
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode._maps.driver import Grain, Observed
@@ -16,7 +15,13 @@ from neurodecode.decoding._analysis import Analysis
 from neurodecode.decoding._plan import Plan
 from neurodecode.decoding._refit import RefittedTrials
 from neurodecode.decoding._result import TrialDecoding
-from neurodecode.decoding._scorer import Predicted, Predictor, Task, fast_path
+from neurodecode.decoding._scorer import (
+    Predicted,
+    Predictor,
+    Task,
+    fast_path,
+    permutations_in_chunk,
+)
 from neurodecode.decoding._scoring import Predictions, Scoring
 
 
@@ -27,10 +32,12 @@ class _OnePlace(NamedTuple):
     scoring: Scoring
     plan: Plan
     observed: Predicted
+    n_values: int
     device: str | None
 
     def grain(self, n_participants: int, n_permutations: int) -> Grain:
-        size = min(self.predictor.batch_size(self.plan), 4 * n_permutations // ENOUGH_CHUNKS)
+        most, n_values = self.predictor.batch_size(self.plan), self.n_values
+        size = permutations_in_chunk(n_permutations, n_values, most)
         return Grain(1, size, size)
 
     def score(self, places: slice, plans: Sequence[Plan]) -> Observed:
@@ -50,7 +57,8 @@ def classify(analysis: Analysis, known: Sequence[Predicted | None] | None = None
             predictor = predictor or RefittedTrials.create(analysis.estimator, task)
             found = found or predictor.predict([task.folds.plan], task.run)
             check_any_feature(task.trials.data[0].size - found.n_flat)
-        decoders.append(_OnePlace(predictor, task.scoring, task.folds.plan, found, task.run.device))
+        about = task.trials.data.size, task.run.device
+        decoders.append(_OnePlace(predictor, task.scoring, task.folds.plan, found, *about))
     scores = analysis.scores(decoders, 1)
 
     predictions = [decoder.observed.predictions[0] for decoder in decoders]

@@ -17,7 +17,7 @@ from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode._maps.driver import ALL_PLACES, Grain, Observed
 from neurodecode.decoding._plan import Plan
-from neurodecode.decoding._scorer import Layout, Task
+from neurodecode.decoding._scorer import Layout, Task, permutations_in_chunk
 from neurodecode.decoding._scoring import Scoring
 from neurodecode.decoding._winners import winners
 from neurodecode.naive_bayes._fitted import Fitted
@@ -43,8 +43,12 @@ class LocalBayes(NamedTuple):
         return cls(Responses(converted, labels), rule, task.scoring, layout, task.run.device)
 
     def grain(self, n_participants: int, n_permutations: int) -> Grain:
-        size = 2 * WORKING_SET // (n_participants * self.responses.data.size)
-        return Grain(ALL_PLACES, min(size, 4 * n_permutations // ENOUGH_CHUNKS), 1)
+        n_values = n_participants * self.responses.data.size
+        n_places = self.responses.data.shape[-1] ** 2 if self.layout.generalize else 1
+        size = permutations_in_chunk(
+            n_permutations, n_values, 2 * WORKING_SET // max(n_values, n_places)
+        )
+        return Grain(ALL_PLACES, size, size)
 
     def score(self, places: slice, plans: Sequence[Plan]) -> Observed:
         maps = [

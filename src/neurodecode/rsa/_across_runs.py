@@ -13,15 +13,11 @@ import numpy as np
 from neurodecode._core.checks import check_any_feature
 from neurodecode._core.labels import factorize
 from neurodecode._core.responses import Responses
-from neurodecode._core.schedule import Schedule
-from neurodecode._core.standardizing import standardize_rows
 from neurodecode._engine.jit import kernel
 from neurodecode._engine.memory import check_memory
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode.rsa._metrics import Summary, similarity_matrix, summarize
-
-_SAMPLED_FEATURES = 256  # from which the noise's autocorrelation is judged
 
 
 class RunPairs(NamedTuple):
@@ -133,43 +129,15 @@ def similarity_across_runs(
     return values, responses.n_features - whole.width
 
 
-def _usable_part(responses: Responses, features: slice | Array) -> Array:
-    block = responses.read(features)
-    usable = responses.usable(block, features)
-    return block if usable.all() else block.compress(usable, axis=1)
-
-
 def _summary_of_tile(features: slice, responses: Responses) -> Summary | None:
-    block = _usable_part(responses, features)
+    block = responses.read_usable(features)
     return summarize(block) if block.size else None
 
 
 def _products_of_tile(
     features: slice, responses: Responses, pairs: RunPairs, origins: Array, norms: Array
 ) -> Array:
-    trials = _usable_part(responses, features)[pairs.order]
+    trials = responses.read_usable(features)[pairs.order]
     trials -= origins[pairs.order, None]
     trials /= norms[pairs.order, None]
     return pairs.products(trials) if trials.size else np.zeros(pairs.counts.shape)
-
-
-def schedule_of(responses: Responses, pairs: RunPairs, words: Array) -> Schedule:
-    """Return the order of the words, with the autocorrelation of the noise in some features.
-
-    What two trials of one run share beyond what their words share across runs is noise.
-    """
-    n = responses.n_features
-    sample = np.sort(np.random.default_rng(0).choice(n, min(n, _SAMPLED_FEATURES), replace=False))
-    trials = _usable_part(responses, sample)[pairs.order]
-    trials -= trials.mean(axis=0)
-    trials /= np.linalg.norm(trials, axis=0)
-    standardize_rows(trials, False, 0.0)
-    of_words = pairs.means(pairs.products(trials)) if trials.size else 0 * pairs.counts
-    runs, longest = np.split(pairs.words, pairs.starts[1:-1]), np.diff(pairs.starts).max()
-    totals, counts = np.zeros(longest), np.zeros(longest)
-    for own, shown in zip(np.split(trials, pairs.starts[1:-1]), runs, strict=True):
-        lags = np.abs(np.subtract.outer(np.arange(len(own)), np.arange(len(own)))).ravel()
-        noise = own @ own.T - of_words[np.ix_(shown, shown)]
-        totals += np.bincount(lags, noise.ravel(), longest)
-        counts += np.bincount(lags, minlength=longest)
-    return Schedule(words, runs, np.append(1.0, (totals / counts)[1:]))

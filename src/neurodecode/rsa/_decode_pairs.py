@@ -198,9 +198,11 @@ def decode_pairs(
     by_word, seed = word_categories(categories, source, words), recordable_seed(random_state)
 
     with serial_blas:
-        schedules = source.schedules(words) if n_permutations else []
-        test = WordTest.create(words, schedules, by_word, n_permutations, seed)
         models = ModelRows.create(model.matrix(words, run).values for model in sources)
+        schedules = source.schedules(words) if n_permutations or n_voxels else []
+        test = WordTest.create(words, schedules, by_word, n_permutations, seed)
+        is_decorrelated = n_voxels is not None and test.shown_together(models.raw)
+        source = source.decorrelated(words) if is_decorrelated else source
         rows = brain_rows(source, words, metric, n_voxels, selection, run)
         prepared = BrainRows.create(rows.values)
         margins = fuse(pair_margins(prepared, models))
@@ -217,6 +219,7 @@ def decode_pairs(
         "selection": selection,
         "metric": source.metric(metric),
         "across_runs": source.is_across_runs,
+        "decorrelated": is_decorrelated,
         "categories": by_word is not None,
     }
     return PairDecoding(

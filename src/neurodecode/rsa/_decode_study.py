@@ -54,6 +54,7 @@ class _Member(NamedTuple):
     participant: Participant
     regions: Any  # None for the whole brain
     words: list[Array]  # the positions of theirs in each subset
+    decorrelate: bool
 
 
 class _Decoded(NamedTuple):
@@ -121,6 +122,7 @@ def decode_study(
     run = Run(n_jobs, memory, device)
     _check_names(participants, "participants", GROUP)
     _check_names(models, "models")
+    models = {str(name): model for name, model in models.items()}  # such as a network's layers
     names, fused = _combinations(list(models), combinations)
     sources = [Source.create(model, f"model {name}") for name, model in models.items()]
     group, seed = participants_of(participants), recordable_seed(random_state)
@@ -131,7 +133,9 @@ def decode_study(
         source = _load(participant, across_runs)
         vocabularies[participant.title] = source.words
         known = source.words[np.all([model.positions(source.words) >= 0 for model in sources], 0)]
-        schedules.append(source.schedules(known) if count and len(known) >= MIN_WORDS else [])
+        schedules.append(
+            source.schedules(known) if (count or n_voxels) and len(known) >= MIN_WORDS else []
+        )
     found = group_words(vocabularies, sources)
     chosen, unknown = _subsets(subsets, found.words, found.left_out)
     by_word = group_categories(categories, (_load(p, across_runs) for p in group), found)
@@ -139,6 +143,7 @@ def decode_study(
     check_memory(16 * n_cells * count, f"The nulls of {n_cells:,} cells", "Use fewer permutations.")
 
     parts, permutations, widenings = [], [], []
+    together = np.zeros(len(group) + 1, dtype=bool)  # for each, then for all of them
     with serial_blas:
         for name, positions in chosen.items():
             words = found.words[positions]
@@ -152,14 +157,20 @@ def decode_study(
             permutations.append(
                 replace(test.permutations, n_items=len(found.words), members=positions)
             )
-            widenings.append(_widenings(test, schedules, matrices))
+            tests = [*_of_each(test, schedules), test]
+            factors = np.array([[each.widening([model]) for model in matrices] for each in tests])
+            widenings.append(np.maximum(factors, factors[-1]))  # the group's holds for its members
+            if n_voxels is not None:
+                together |= [each.shown_together(matrices) for each in tests]
+    together |= together[-1]
+    widening = np.stack(widenings, axis=1)
     rows = [ModelRows.create(part.models) for part in parts]
     options = n_voxels, selection, metric, across_runs, ties, run.device
     settings = _Settings(parts, rows, permutations, fused, *options)
-    members = [
-        _Member(participant, regions, [np.flatnonzero(np.isin(s, own)) for s in chosen.values()])
-        for participant, regions, own in zip(group, own_regions, found.members, strict=True)
-    ]
+    members = []
+    for k, own in enumerate(found.members):
+        of_subsets = [np.flatnonzero(np.isin(positions, own)) for positions in chosen.values()]
+        members.append(_Member(group[k], own_regions[k], of_subsets, together[k]))
     outcomes, decoded = _decode_all(members, settings, run)
     described = {
         "analysis": "decode_study",
@@ -167,13 +178,14 @@ def decode_study(
         "selection": selection,
         "metric": decoded[0].metric,
         "across_runs": any(each.is_across_runs for each in decoded),
+        "decorrelated": bool(together.any()),
         "ties": ties,
         "categories": categories is not None,
         "n_permutations": count,
         "n_sets_of_words": 1
         if (strata := permutations[0].strata) is None
         else int(strata.max()) + 1,
-        "null_widening": float(np.max(widenings)),
+        "null_widening": float(widening.max()),
         "random_state": seed,
     }
     return Study(
@@ -186,7 +198,7 @@ def decode_study(
         _singles=list(models),
         _subsets=parts,
         _outcomes=outcomes,
-        _widenings=np.stack(widenings, axis=1),
+        _widenings=widening,
         _stabilities=[each.stability for each in decoded],
         settings=described,
     )
@@ -197,12 +209,10 @@ def _load(participant: Participant, across_runs: bool) -> Source:
     return Source.create(brain() if callable(brain) else brain, title, True, across_runs)
 
 
-def _widenings(test: WordTest, schedules: list[list[Schedule]], models: Array) -> Array:
-    """Return (participants and the group) x models factors; the group's holds for its members."""
+def _of_each(test: WordTest, schedules: list[list[Schedule]]) -> list[WordTest]:
+    """Split the test of a group, given the schedules of each member."""
     timings = iter(test.timings)
-    tests = [test._replace(timings=list(itertools.islice(timings, len(own)))) for own in schedules]
-    factors = np.array([[each.widening([model]) for model in models] for each in (*tests, test)])
-    return np.maximum(factors, factors[-1])
+    return [test._replace(timings=list(itertools.islice(timings, len(own)))) for own in schedules]
 
 
 def _decode_all(
@@ -233,6 +243,8 @@ def _decode_all(
 def _participant(member: _Member, settings: _Settings, memory: Any) -> _Decoded:
     """Load a participant, and decode each region and subset of which they have enough."""
     source, cells = _load(member.participant, settings.across_runs), {}
+    if member.decorrelate:
+        source = source.decorrelated(settings.subsets[0].words[member.words[0]])
     regions = {None: None}
     if member.regions is not None:
         with naming(member.participant, ()):
@@ -292,8 +304,8 @@ def _check_names(named: Any, what: str, reserved: str | None = None) -> None:
 
 def _combinations(models: list[str], wanted: Any) -> tuple[list[str], Array]:
     """Return the name of each combination, and which models it fuses."""
-    if bad := [name for name in models if not isinstance(name, str) or "&" in name]:
-        raise ValueError(f"Models need names of text without '&', which joins them: {quote(bad)}.")
+    if bad := [name for name in models if "&" in name]:
+        raise ValueError(f"Models need names without '&', which joins them: {quote(bad)}.")
     if wanted is None:
         if len(models) > MAX_COMBINED_MODELS:
             raise ValueError(

@@ -214,7 +214,7 @@ def encode_pairs(
         How a prediction and a pattern are compared.
     across_runs : bool, optional
         Compare a prediction and a pattern by their trials from different runs only. By default
-        that is done if like words were shown together, whose shared noise would be decoded.
+        that is done if the trials of a run share noise, which could otherwise be decoded.
     n_voxels, categories, ties, n_permutations, random_state, n_jobs
         As in `decode_pairs`. With `n_voxels` every pair has a ridge fit of its own, which is slow
         beyond about 100 words.
@@ -235,9 +235,12 @@ def encode_pairs(
     n, n_pairs = len(words), math.comb(len(words), 2)
 
     with serial_blas:
-        test = WordTest.create(words, source.schedules(words), by_word, n_permutations, seed)
+        schedules = source.schedules(words)
+        test = WordTest.create(words, schedules, by_word, n_permutations, seed)
         encoder, alike = _encoder(features, words, method, alphas)
-        is_across = across_runs or test.shown_together(alike, beyond_strata=False)
+        is_across = across_runs or any(schedule.shares_noise for schedule in schedules)
+        is_decorrelated = n_voxels is not None and test.shown_together([alike])
+        source = source.decorrelated(words) if is_decorrelated else source
         patterns, n_unusable = _patterns(source, words, metric, n_voxels, is_across, run)
         orders, widening = test.permutations, test.widening([alike])
 
@@ -269,6 +272,7 @@ def encode_pairs(
             "selection": "pair",
             "metric": metric,
             "across_runs": patterns.pairs is not None,
+            "decorrelated": is_decorrelated,
             "categories": by_word is not None,
         }
         | test.settings(seed, widening),

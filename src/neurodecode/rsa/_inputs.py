@@ -23,9 +23,10 @@ from neurodecode._core.trials import Trials
 from neurodecode._engine.memory import check_memory
 from neurodecode._engine.run import Run, serial_blas
 from neurodecode._engine.typing import Array
-from neurodecode.rsa._across_runs import RunPairs, schedule_of, similarity_across_runs
+from neurodecode.rsa._across_runs import RunPairs, similarity_across_runs
 from neurodecode.rsa._crossnobis import crossnobis, run_codes
 from neurodecode.rsa._metrics import METRICS, check_patterns, similarity_matrix, usable_features
+from neurodecode.rsa._noise import decorrelated, schedule_of
 
 Model: TypeAlias = pd.DataFrame | Similarity
 Brain: TypeAlias = Trials | Model
@@ -135,6 +136,18 @@ class Source:
         responses = Responses(self.content.data, self.content.labels[rows], rows)
         return [schedule_of(responses, pairs, words)]
 
+    def decorrelated(self, words: Array) -> Self:
+        """Return the trials of some words, without the noise that neighbours in a run share.
+
+        Selecting voxels needs that if like words were shown together: the voxels whose noise
+        happens to repeat for the other words would carry that noise into the test words.
+        """
+        schedules = self.schedules(words)
+        if not (isinstance(self.content, Trials) and schedules and schedules[0].shares_noise):
+            return self
+        trials = self.content[self._rows_of(self.content, words)[0]]
+        return self.create(decorrelated(trials, schedules[0]), self.name, True, True)
+
     def patterns(self, words: Array, metric: str) -> tuple[Array, int]:
         """Return words x usable features means, and the number of features left out."""
         responses, codes, _ = self.trials_of(words, "This analysis")
@@ -191,8 +204,7 @@ class Source:
     ) -> Matrix:
         every = slice(0, responses.n_features)
         check_memory(80 * len(codes) * every.stop, "Crossnobis", "Use fewer voxels.")
-        block = responses.read(every)
-        block = block.compress(responses.usable(block, every), axis=1)
+        block = responses.read_usable(every)
         with serial_blas:
             values, n_used = crossnobis(block, codes, folds, self.across_runs, run)
         if not n_used:

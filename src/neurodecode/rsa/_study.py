@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -75,7 +75,8 @@ class Outcome:
 
 def models_in(combination: Any, models: list[str]) -> Array:
     """Mark the models that a name such as "Img&TXen", or a list of names, fuses."""
-    parts = combination.split("&") if isinstance(combination, str) else list(combination)
+    is_list = isinstance(combination, Iterable) and not isinstance(combination, str)
+    parts = list(combination) if is_list else str(combination).split("&")
     parts = [part if part in models else str(part).strip() for part in parts]
     if not parts or not set(parts) <= set(models):
         raise ValueError(f"{combination!r} is no combination of the models {quote(models, 30)}.")

@@ -13,7 +13,7 @@ The null is widened by the root of that variance over its mean under permutation
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,7 +25,8 @@ from neurodecode._engine.typing import Array, RandomState
 from neurodecode.stats._permutations import Permutations
 from neurodecode.stats._sequences import crossed, linked
 
-_SURELY_TOGETHER = 3.5  # standard deviations above what a random order gives
+# How far from a random order a design is, in standard deviations.
+_PERHAPS_TOGETHER, _SURELY_TOGETHER = 1.5, 3.0
 _REFERENCE_PERMUTATIONS = 8
 
 
@@ -110,26 +111,30 @@ class WordTest(NamedTuple):
             "random_state": seed,
         }
 
-    def shown_together(self, model: Array, beyond_strata: bool = True) -> bool:
-        """Tell whether words that a model finds alike, or unlike, were far more often together."""
-        if not self.timings:
-            return False
-        n, strata = len(model), self.permutations.strata if beyond_strata else None
+    def shown_together(self, models: Iterable[Array]) -> bool:
+        """Tell whether words that some model finds alike, or unlike, clearly shared noise."""
+        return any(self._togetherness(model) > _SURELY_TOGETHER for model in models)
+
+    def _togetherness(self, model: Array) -> float:
+        """Return how strongly a model goes with sharing a run, or with being neighbours, as a z."""
+        noisy = [timing for timing in self.timings if timing.autocorrelation[1:].any()]
+        if not noisy:
+            return 0.0
+        n, strata, largest = len(model), self.permutations.strata, 0.0
         centred = _centred(model, strata)
-        for affinity in functools.reduce(np.add, (timing.affinities(n) for timing in self.timings)):
+        for affinity in functools.reduce(np.add, (timing.affinities(n) for timing in noisy)):
             own = _centred(affinity, strata)
             spread = np.sqrt(2 * np.vdot(own, own) * np.vdot(centred, centred) / (n * (n - 3)))
-            if (
-                spread > 1e-9 * np.abs(model).max()
-                and abs(np.vdot(own, centred)) > _SURELY_TOGETHER * spread
-            ):
-                return True
-        return False
+            if spread > 1e-9 * np.abs(model).max():
+                largest = max(largest, abs(np.vdot(own, centred)) / spread)
+        return largest
 
     def widening(self, models: Sequence[Array]) -> float:
         """Return the factor by which the null of some fused models is too narrow; usually 1."""
         factor, strata = 1.0, self.permutations.strata
-        for model in filter(self.shown_together, models if self.permutations.count else ()):
+        for model in models if self.permutations.count else ():
+            if self._togetherness(model) < _PERHAPS_TOGETHER:
+                continue
             shuffles = Permutations(_REFERENCE_PERMUTATIONS, 0, len(model), strata=strata)
             centred, orders = _centred(model, strata), shuffles.draw(slice(0, shuffles.count))
             candidates = [centred, *(centred[np.ix_(order, order)] for order in orders)]

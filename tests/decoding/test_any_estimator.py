@@ -1,0 +1,178 @@
+"""Refitting, against scikit-learn, MNE and nilearn."""
+
+import mne
+import naive_nb
+import nibabel
+import numpy as np
+import pytest
+from nilearn.decoding import SearchLight
+from nilearn.masking import unmask
+from numpy.testing import assert_allclose, assert_array_equal
+from pyriemann.estimation import XdawnCovariances
+from pyriemann.tangentspace import TangentSpace
+from sklearn import model_selection as ms
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+import neurodecode as nd
+from neurodecode.decoding import decode_over_time, decode_trials, searchlight
+from neurodecode.naive_bayes import PooledGaussianNB
+
+SEEDED = {"n_permutations": 5, "random_state": 0}
+
+
+class RefittedBayes(PooledGaussianNB):
+    """A subclass gets no fast path."""
+
+
+class MeanOverTime(TransformerMixin, BaseEstimator):
+    """It takes three axes, and does not say so."""
+
+    def fit(self, X, y):
+        return self
+
+    def transform(self, X):
+        return X.mean(axis=2)
+
+
+def in_a_volume(rng, **options):
+    trials = naive_nb.study(rng, (12, 9, 9), (27,), **options)
+    mask = nibabel.Nifti1Image(np.ones((3, 3, 3), np.uint8), np.diag([3.0, 3, 3, 1]))
+    return nd.Trials(trials.data, trials.labels, trials.runs, mask=mask)
+
+
+@pytest.mark.parametrize(
+    ("scoring", "peer", "sizes"),
+    [
+        ("balanced_accuracy",) * 2 + ((14, 9, 7),),
+        ("roc_auc", "roc_auc", (14, 9)),
+        ("roc_auc", "roc_auc_ovr", (14, 9, 7)),
+    ],
+)
+def test_time_courses_equal_mne(rng, scoring, peer, sizes):
+    trials = naive_nb.study(rng, sizes)
+    y = np.unique(trials.labels, return_inverse=True)[1]
+    decoder = mne.decoding.GeneralizingEstimator(LogisticRegression(), scoring=peer, verbose=False)
+    literal = mne.decoding.cross_val_multiscore(decoder, trials.data, y, cv=3, verbose=False).mean(
+        axis=0
+    )
+    options = {"estimator": LogisticRegression(), "scoring": scoring, "cv": 3}
+    assert_allclose(decode_over_time(trials, generalize=True, **options).scores, literal)
+    assert_allclose(decode_over_time(trials, **options).scores, literal.diagonal())
+
+
+def test_a_searchlight_equals_nilearn(rng):
+    trials, options = (
+        in_a_volume(rng),
+        {"estimator": RidgeClassifier(), "cv": ms.StratifiedKFold(3)},
+    )
+    peer = SearchLight(trials.mask, radius=4, scoring="balanced_accuracy", **options)
+    peer.fit(unmask(trials.data, trials.mask), trials.labels)
+    assert_allclose(searchlight(trials, 4, **options).to_nifti().get_fdata(), peer.scores_)
+
+
+@pytest.mark.parametrize(
+    "options", [{"cv": 2}, {"cv": 2, "average": 2}, {"cv": 2, "scoring": "accuracy"}]
+)
+def test_refitting_equals_the_closed_form_under_permutations(rng, options):
+    volumes, epochs = [in_a_volume(rng), in_a_volume(rng)], naive_nb.study(rng)
+    volumes[0].data[:, 3], epochs.data[:, 1] = np.nan, np.nan
+    for analysis, arguments in (
+        (searchlight, {"trials": volumes, "radius": 3}),
+        (decode_over_time, {"trials": epochs, "time_radius": 1}),
+        (decode_over_time, {"trials": epochs, "generalize": True, "scoring": "balanced_accuracy"}),
+    ):
+        fast, slow = (
+            analysis(**arguments | options | SEEDED, estimator=estimator)
+            for estimator in (PooledGaussianNB(), RefittedBayes())
+        )
+        assert_allclose(slow.participant_scores, fast.participant_scores)
+        assert_allclose(slow.null_distribution, fast.null_distribution)
+
+
+def test_the_unit_of_the_data_does_not_matter(eeg):
+    volts = eeg["priming"]
+    microvolts = nd.Trials(volts.data * 1e6, volts.labels)
+    options = {"estimator": LogisticRegression(max_iter=1000), "cv": 5}
+    assert (
+        decode_trials(volts, **options).score == decode_trials(microvolts, **options).score > 0.58
+    )
+    early = volts.select(times=(0.3, 0.45))
+    course = decode_over_time(early, generalize=True, **options)
+    literal = decode_over_time(
+        nd.Trials(early.data * 1e6, early.labels), generalize=True, **options
+    )
+    assert_allclose(course.scores, literal.scores)
+
+
+def test_the_pipelines_of_mne_and_pyriemann_get_three_axes(eeg):
+    trials = eeg["priming"]
+    for steps in (
+        [mne.decoding.Scaler(trials.info), mne.decoding.Vectorizer()],
+        [XdawnCovariances(2, estimator="oas", xdawn_estimator="oas"), TangentSpace()],
+        [MeanOverTime(), FunctionTransformer(np.sign)],
+    ):
+        pipeline = make_pipeline(*steps, RidgeClassifier())
+        literal = ms.cross_val_score(
+            pipeline, trials.data, trials.labels, cv=3, scoring="balanced_accuracy"
+        )
+        assert decode_trials(trials, estimator=pipeline, cv=3).score == pytest.approx(
+            literal.mean()
+        )
+
+
+@pytest.mark.parametrize("in_pipeline", [False, True])
+def test_groups_reach_a_nested_search(rng, in_pipeline):
+    trials, groups = naive_nb.study(rng, (30, 30), (6,)), np.arange(60) % 4
+    search = ms.GridSearchCV(RidgeClassifier(), {"alpha": [0.1, 1000]}, cv=ms.GroupKFold(3))
+    options = {"groups": groups, "params": {"groups": groups}, "scoring": "balanced_accuracy"}
+    literal = ms.cross_val_score(
+        search, trials.data, trials.labels, cv=ms.LeaveOneGroupOut(), **options
+    )
+    estimator = make_pipeline(FunctionTransformer(), search) if in_pipeline else search
+    assert decode_trials(trials, estimator=estimator, groups=groups).score == pytest.approx(
+        literal.mean()
+    )
+
+
+def test_trials_are_averaged_after_a_pipelines_steps(rng):
+    y = np.arange(192) % 2
+    X = (
+        rng.standard_normal((192, 8, 100))
+        + rng.standard_normal((192, 1, 100)) * (0.35 + 0.1 * y)[:, None, None]
+    )
+    features = nd.connectivity.ConnectivityFeatures("correlation")
+    options = {"cv": 4, "average": 12}
+    found = decode_trials(
+        nd.Trials(X, y), estimator=make_pipeline(features, PooledGaussianNB()), **options
+    )
+    literal = nd.naive_bayes.decode_trials(nd.Trials(features.fit_transform(X), y), **options)
+    assert_array_equal(found.confusion, literal.confusion)
+    assert found.score > 0.9
+
+
+def test_one_seed_gives_one_result_and_a_rerun_refits_nothing(rng, tmp_path):
+    trials = naive_nb.study(rng, shape=(4, 2))
+    options = {"estimator": RandomForestClassifier(2), "cv": 2, **SEEDED}
+    first = decode_over_time(trials, memory=tmp_path, **options)
+    stored = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("output.pkl")}
+    for again in (
+        decode_over_time(trials, n_jobs=1, **options),
+        decode_over_time(trials, memory=tmp_path, **options),
+    ):
+        assert_array_equal(again.scores, first.scores)
+        assert_array_equal(again.null_distribution, first.null_distribution)
+    assert stored == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("output.pkl")} != {}
+
+
+def test_what_is_no_classifier_is_named(rng):
+    trials = naive_nb.study(rng)
+    with pytest.raises(ValueError, match="Ridge predicts numbers"):
+        decode_trials(trials, estimator=Ridge())
+    with pytest.raises(TypeError, match=r"write LogisticRegression\(\)"):
+        decode_trials(trials, estimator=LogisticRegression)
+    with pytest.raises(ValueError, match="no path for device="):
+        decode_trials(trials, estimator=LogisticRegression(), device="cpu")

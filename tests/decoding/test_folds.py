@@ -1,0 +1,139 @@
+"""What the default folds hold out, and what permutations move."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn import model_selection as ms
+
+import neurodecode as nd
+from neurodecode._engine.run import Run
+from neurodecode.decoding._analysis import Analysis
+from neurodecode.decoding._folds import Scheme
+from neurodecode.naive_bayes import PooledGaussianNB, decode_trials
+
+
+def blank(labels, runs=None, **metadata):
+    return nd.Trials(
+        np.random.default_rng(0).random((len(labels), 3)), labels, runs, metadata or None
+    )
+
+
+def analysed(trials, **scheme):
+    """Return each participant's folds, and their labels under 40 permutations."""
+    arguments = PooledGaussianNB(), "balanced_accuracy", Scheme(**scheme), 40, 0, Run()
+    analysis = Analysis.create(trials, *arguments)
+    draws = [own.draw(slice(0, own.count)) for own in analysis._relabellings(40)]
+    return [task.folds for task in analysis.tasks], draws
+
+
+def splits(plan):
+    for fold in range(len(plan.counts)):
+        yield plan.training(fold), plan.blocks[plan.item_folds == fold].ravel()
+
+
+def moves_whole(draws, units):
+    return all(len(set(zip(units, labels, strict=True))) == len(set(units)) for labels in draws)
+
+
+@pytest.mark.parametrize(("sizes", "n_folds"), [((50, 30), 10), ((20, 9, 4), 4), ((2,) * 30, 2)])
+def test_each_default_fold_tests_every_class(rng, sizes, n_folds):
+    y = rng.permutation(np.repeat(range(len(sizes)), sizes))
+    (folds,), (draws,) = analysed(blank(y))
+    for plan in folds.plan, folds.permuted(draws[0]):
+        assert [len(set(plan.labels[test])) for _, test in splits(plan)] == [len(sizes)] * n_folds
+        assert sorted(plan.blocks.ravel()) == list(range(len(y)))
+
+
+def test_blocks_of_averaged_trials_are_dealt_and_the_rest_only_train(rng):
+    trials = blank(rng.permutation(np.repeat([0, 1], [14, 9])))
+    result = decode_trials(trials, average=4)
+    assert (result.settings["n_folds"], result.n_items, result.n_leftover) == (2, 5, 3)
+
+
+def test_runs_that_lack_classes_are_joined_but_a_missing_trial_changes_nothing(rng):
+    runs = np.repeat(range(8), 6)
+    y = np.concatenate([rng.permutation(6) % 2 + 2 * (run % 2) for run in range(8)])
+    (folds,), _ = analysed(blank(y, runs))
+    for train, test in splits(folds.plan):
+        assert (len(set(y[test])), len(set(runs[test])), set(runs[test]) & set(runs[train])) == (
+            4,
+            2,
+            set(),
+        )
+    words = blank(np.concatenate([rng.permutation(12) for _ in range(4)]), np.repeat(range(4), 12))
+    assert decode_trials(words[1:]).settings["n_folds"] == 4
+
+
+def test_stretches_leave_training_and_move_as_wholes(rng):
+    y = np.repeat(rng.permutation(20) % 2, 8)
+    stretches = np.append(0, np.diff(y) != 0).cumsum()
+    for cv in None, 3:
+        (folds,), (draws,) = analysed(blank(y), cv=cv)
+        assert not any(set(stretches[a]) & set(stretches[b]) for a, b in splits(folds.plan))
+        assert moves_whole(draws, stretches)
+    assert not moves_whole(analysed(blank(np.sort(y)))[1][0], np.sort(y))
+
+
+def test_words_are_the_default_groups_of_their_classes(rng):
+    words = rng.permutation(60) % 12
+    (folds,), (draws,) = analysed(blank(words, kind=words % 2), label="kind")
+    assert [(len(set(words[b])), set(words[a]) & set(words[b])) for a, b in splits(folds.plan)] == [
+        (2, set())
+    ] * 6
+    assert moves_whole(draws, words)
+
+
+def test_words_in_blocks_are_held_out_together_with_their_runs(rng):
+    runs = np.repeat(range(4), 24)
+    words = np.concatenate(
+        [rng.permutation(12) + 12 * half for _ in range(4) for half in rng.permutation(2)]
+    )
+    (folds,), (draws,) = analysed(blank(words, runs, kind=words // 12), label="kind")
+    for train, test in splits(folds.plan):
+        assert not set(words[train]) & set(words[test]) | set(runs[train]) & set(runs[test])
+    assert moves_whole(draws[::2], words)
+    assert moves_whole(draws[1::2], np.arange(96) // 12)
+
+
+@pytest.mark.parametrize(
+    "splitter", [ms.StratifiedKFold(5), ms.RepeatedStratifiedKFold(n_repeats=8, random_state=0)]
+)
+def test_listed_folds_keep_their_classes(splitter):
+    y = np.arange(100) % 10
+    (folds,), (draws,) = analysed(blank(y), cv=list(splitter.split(y, y)))
+    for labels in draws:
+        assert_array_equal(folds.permuted(labels).counts, folds.plan.counts)
+    assert (draws != y).mean() > 0.8
+
+
+def test_a_word_has_one_permuted_class_in_everyone(rng):
+    orders = [rng.permutation(16)[:14] for _ in range(4)]
+    group = [blank(words, np.arange(14) // 7, kind=words % 2) for words in orders]
+    _, draws = analysed(group, label="kind")
+    assert moves_whole(np.hstack(draws), np.concatenate(orders))
+
+
+def test_a_score_is_the_mean_of_its_folds(rng):
+    y = rng.permutation(np.repeat([0, 1, 2], [23, 14, 9]))
+    X = rng.standard_normal((46, 8)) + 0.4 * y[:, None]
+    for scoring, peer in ("balanced_accuracy",) * 2, ("accuracy",) * 2, ("roc_auc", "roc_auc_ovr"):
+        literal = ms.cross_val_score(PooledGaussianNB(), X, y, cv=4, scoring=peer).mean()
+        assert decode_trials(nd.Trials(X, y), cv=4, scoring=scoring).score == pytest.approx(literal)
+    with pytest.raises(ValueError, match="Leave cv unset"):
+        decode_trials(nd.Trials(X, y), cv="leave_one_out", scoring="roc_auc")
+    with pytest.raises(ValueError, match="cv must be None, 'leave_one_out'"):
+        decode_trials(nd.Trials(X, y), cv="loo")
+
+
+@pytest.mark.parametrize("device", [None, "cpu"])
+def test_one_training_trial_of_each_class_is_enough(rng, device):
+    y = np.arange(40) % 20
+    X = rng.standard_normal((20, 30))[y] * np.geomspace(1, 1e6, 30) + rng.standard_normal((40, 30))
+    gaps = [
+        (X[a][:, None] - X[b]) / X[b].std(axis=0)
+        for a, b in np.arange(40).reshape(2, 20)[[[0, 1], [1, 0]]]
+    ]
+    literal = np.mean([np.square(gap).sum(axis=2).argmin(axis=1) == y[:20] for gap in gaps])
+    assert decode_trials(nd.Trials(X, y), device=device).score == pytest.approx(literal)
+    fitted = PooledGaussianNB().fit(X[:20], y[:20])
+    assert fitted.var_ == pytest.approx(X[:20].var(axis=0, ddof=1))
