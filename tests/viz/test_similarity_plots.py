@@ -131,3 +131,15 @@ def test_a_null_needs_permutations(odd_study):
     with pytest.raises(TypeError, match=r"study\.cell"):
         plot_null(odd_study)
     assert not plt.get_fignums()
+
+
+def test_a_region_shows_those_who_have_it(ragged_study):
+    with pytest.raises(ValueError, match="region="):
+        plot_study(ragged_study)
+    figure = plot_study(ragged_study, region="<b>right")
+    figure.draw_without_rendering()
+    ax, cells = figure.axes[0], ragged_study.to_frame()
+    assert ax.get_title() == "<b>right\nall (16 words)\n1 of 3 participants"
+    drawn = np.concatenate([x.get_xdata() for k, x in marks(ax).items() if "Participant" in k])
+    own = cells.query("participant == 'P1' and region == '<b>right'")
+    assert_array_equal(np.sort(drawn[~np.isnan(drawn)]), np.sort(own["accuracy"]))

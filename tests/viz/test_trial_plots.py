@@ -100,7 +100,7 @@ def test_errors_name_the_remedy(meg, fmri, decoding):
         plot_contribution_topographies(decoding, window=(300, 500))
     with pytest.raises(ValueError, match="mask=mask"):
         plot_stability(meg.trials)
-    with pytest.raises(ValueError, match="to_nifti"):
+    with pytest.raises(ValueError, match="plot_map"):
         plot_time_course(nd.naive_bayes.searchlight(fmri.participants["P1"]))
     assert not plt.get_fignums()
 

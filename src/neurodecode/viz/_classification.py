@@ -31,7 +31,7 @@ def plot_confusion(result: TrialDecoding, *, ax: Axes | None = None) -> Figure:
     Parameters
     ----------
     result : TrialDecoding
-        The result of `neurodecode.naive_bayes.decode_trials`.
+        The result of `neurodecode.decoding.decode_trials`.
     ax : matplotlib.axes.Axes, optional
         Where to draw. The default is a new figure.
 
@@ -69,7 +69,7 @@ def plot_accuracy_by_average(results: Iterable[TrialDecoding], *, ax: Axes | Non
     Parameters
     ----------
     results : list of TrialDecoding
-        Results of `neurodecode.naive_bayes.decode_trials`, each with another ``average``.
+        Results of `neurodecode.decoding.decode_trials`, each with another ``average``.
     ax : matplotlib.axes.Axes, optional
         Where to draw. The default is a new figure.
 

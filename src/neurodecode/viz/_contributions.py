@@ -1,7 +1,7 @@
 """Where and when each class shows (Gupta and Mitchell 2015, Figures 4 to 8)."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,9 +10,9 @@ from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import uniform_filter1d
 
 from neurodecode._core.labels import as_labels, match, quote
-from neurodecode._core.sensors import sensor_positions
 from neurodecode._engine.typing import Array
 from neurodecode.decoding._result import TrialDecoding
+from neurodecode.viz._heads import LEAST_SITES, Sites, draw_head, sensor_sites
 from neurodecode.viz._style import (
     PLAIN,
     SCALE,
@@ -28,16 +28,6 @@ from neurodecode.viz._style import (
 )
 
 _MOST_NAMED_SENSORS = 32
-_LEAST_SITES = 4
-_HEAD = {"cmap": SCALE, "contours": 0, "show": False}
-
-
-class Sites(NamedTuple):
-    """The places that hold sensors of one type. Planar gradiometers come two to a place."""
-
-    kind: str
-    info: Any  # one channel for each site
-    weights: Array  # sites x sensors: averages the sensors of each site
 
 
 def plot_contributions(
@@ -115,29 +105,26 @@ def plot_contribution_topographies(
     -------
     matplotlib.figure.Figure
     """
-    import mne
-
     classes, chance, maps = _above_chance(result, labels)
-    if not (groups := sensor_sites(result)):
+    if not (groups := contribution_sites(result)):
         raise ValueError(
-            f"Topographies need the positions of at least {_LEAST_SITES} sensors of one type. Give "
+            f"Topographies need the positions of at least {LEAST_SITES} sensors of one type. Give "
             "the trials an info that has them; for EEG, call epochs.set_montage before reading."
         )
     times, unit = plotted_times(result.times, maps.shape[2])
     tested, maps = np.isfinite(chance), np.nan_to_num(maps)
     spans = [_best_span(each) if window is None else _span(window, result) for each in maps]
     means = np.array([each[:, span].mean(axis=1) for each, span in zip(maps, spans, strict=True)])
-    heads = [(sites, k, sites.weights @ means[k]) for sites in groups for k in range(len(maps))]
-    limits = centred(np.concatenate([values for _, _, values in heads]))
+    heads = [(sites, k) for sites in groups for k in range(len(maps))]
+    limits = centred(np.concatenate([sites.weights @ means[k] for sites, k in heads]))
 
     columns = min(len(maps), 6)
     size = 1.2 + 2 * columns, 2.8 * -(-len(heads) // columns)
     figure, axes = panels(ax, len(heads), size, columns)
     if ax is None:  # keep each title nearer to its own head than to the one above
         figure.set_layout_engine("compressed", h_pad=0.15)
-    for target, (sites, k, values) in zip(axes, heads, strict=True):
-        with mne.use_log_level("ERROR"):
-            image, _ = mne.viz.plot_topomap(values, sites.info, axes=target, vlim=limits, **_HEAD)
+    for target, (sites, k) in zip(axes, heads, strict=True):
+        image = draw_head(target, sites, means[k], limits)
         first, last = times[spans[k]][[0, -1]]
         when = f"{first:.0f} to {last:.0f} {unit}" if tested[k] else "not tested"
         kind = f"{sites.kind}, " if len(groups) > 1 else ""
@@ -146,31 +133,9 @@ def plot_contribution_topographies(
     return figure
 
 
-def sensor_sites(result: TrialDecoding) -> list[Sites]:
-    """Return the sites of each type of sensor that has enough of them for a topography."""
-    import mne
-
-    if result.info is None or result.contributions is None:
-        return []
-    positions = sensor_positions(result.info).round(5)
-    usable = np.isfinite(positions[:, 0]) & np.isfinite(result.contributions).any(axis=(0, 2))
-    kinds, groups = np.array(result.info.get_channel_types()), []
-    for kind in dict.fromkeys(kinds.tolist()):
-        sensors = np.flatnonzero(usable & (kinds == kind))
-        _, first, site = np.unique(positions[sensors], True, True, axis=0)
-        if len(first) < _LEAST_SITES:
-            continue
-        weights = np.zeros((len(first), len(kinds)))
-        weights[site, sensors] = 1 / np.bincount(site)[site]
-        info = mne.pick_info(result.info, sensors[first], verbose="ERROR")
-        info["bads"] = []
-        for channel, position in zip(info["chs"], positions[sensors[first]], strict=True):
-            channel["loc"][:3] = position
-        if kind == "grad":  # MNE would combine these by root mean square, which loses the sign
-            as_magnetometers = dict.fromkeys(info["ch_names"], "mag")
-            info.set_channel_types(as_magnetometers, on_unit_change="ignore", verbose="ERROR")
-        groups.append(Sites(kind, info, weights))
-    return groups
+def contribution_sites(result: TrialDecoding) -> list[Sites]:
+    """Return the sites of each type of sensor that has enough contributions for a topography."""
+    return sensor_sites(result.info, np.isfinite(np.asarray(result.contributions)).any(axis=(0, 2)))
 
 
 def _above_chance(result: TrialDecoding, labels: Any) -> tuple[Array, Array, Array]:

@@ -1,183 +1,231 @@
-"""Plots of scores over the brain and over time."""
+"""One plot for every kind of map."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.collections import LineCollection
-from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from scipy import ndimage, stats
+from matplotlib.lines import Line2D
 
-from neurodecode._core.trials import Trials
+from neurodecode._core.checks import as_numbers, check_choice
 from neurodecode._engine.typing import Array
 from neurodecode._maps.score_map import ScoreMap
-from neurodecode._maps.space import Space
-from neurodecode.preprocessing._stability import stability
-from neurodecode.stats._permutations import ALPHA
+from neurodecode.stats._comparison import standard_error
+from neurodecode.viz._brain import plot_surface, plot_volume
+from neurodecode.viz._heads import SENSOR_MARKS, Sites, draw_head, sensor_sites
+from neurodecode.viz._significance import Marks, marks_of
 from neurodecode.viz._style import (
+    BELOW,
     BLACK,
     BLUE,
     CHANCE,
-    SCALE,
+    PLAIN,
+    RED,
+    Panels,
     centred,
     check_result,
+    colour_bar,
     edges,
-    hatch,
     legend,
+    name_ticks,
     open_frame,
     panel,
+    panels,
     plotted_times,
+    score_name,
+    score_scale,
+    shade_rows,
+    wrapped,
 )
+from neurodecode.viz._time_course import mean_of, plot_time_course
 
-_SIGNIFICANT = f"Family-wise p ≤ {ALPHA}"
+_N_HEADS = 6  # along time, by default and in one row
+_TALLEST = 14.0  # inches
+_MOST_SHADED_ROWS = 100
+# Where things lie within a region's row, which runs from -0.5 at its top to 0.5.
+_INDIVIDUALS, _MEAN = (-0.35, 0.05), 0.22
 
 
-def plot_stability(
-    data: Any, *, n_jobs: int | None = None, ax: Axes | None = None, **options: Any
+class _Layer(NamedTuple):
+    """What colours a map: a value for each place, and the ends and the name of the scale."""
+
+    values: Array
+    limits: tuple[float, float]
+    label: str
+
+
+def plot_map(
+    result: ScoreMap,
+    values: str = "scores",
+    *,
+    pvalues: Any = None,
+    question: str | None = None,
+    times: float | Sequence[float] | None = None,
+    ax: Panels | None = None,
+    **options: Any,
 ) -> Figure:
-    """Map each voxel's `neurodecode.preprocessing.stability` through nilearn.
+    """Draw any map in the way that suits its places, on a scale centred on chance.
 
-    By default three slices meet in the most stable region, and a mask of one slice shows that one.
-
-    Parameters
-    ----------
-    data : Trials or NIfTI image
-        Trials with a ``mask`` and repeated words, or the image from ``study.stability``.
-    n_jobs : int, optional
-        Workers. The default is every core that this process is allowed.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. The default is a new figure.
-    **options
-        For `nilearn.plotting.plot_img`, such as ``bg_img``, ``cut_coords`` or ``display_mode``.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-    """
-    import nibabel
-
-    # On its first import, nilearn selects matplotlib's backend anew.
-    backend = matplotlib.get_backend()
-    with matplotlib.rc_context():
-        from nilearn.plotting import plot_img
-    matplotlib.rcParams["backend"] = backend
-
-    if isinstance(data, Trials):
-        if data.mask is None:
-            raise ValueError("A map needs the voxels' places: nd.Trials(data, labels, mask=mask).")
-        data = Space.of_mask(data.mask).to_nifti(np.nan_to_num(stability(data, n_jobs=n_jobs)), 0.0)
-    if not isinstance(data, nibabel.Nifti1Image):
-        raise TypeError(f"Pass one participant's Trials or image, not {type(data).__name__}.")
-    volume, affine = data.get_fdata(), data.affine
-    inside = volume != 0
-    voxels = np.argwhere(inside)
-    peak = affine @ [*voxels[ndimage.gaussian_filter(volume, 1.5)[inside].argmax()], 1]
-    view: dict[str, Any] = {"display_mode": "ortho", "cut_coords": peak[:3], "draw_cross": False}
-    if (flat := np.flatnonzero(np.ptp(voxels, axis=0) == 0)).size:
-        normal = np.abs(affine[:3, flat[0]]).argmax()
-        view = {"display_mode": "xyz"[normal], "cut_coords": [peak[normal]]}
-    if "display_mode" in options:
-        view = {}
-    scale = {"cmap": SCALE, "vmin": volume.min(), "vmax": volume.max(), "threshold": 1e-12}
-    bar = {"colorbar": False, "black_bg": False}
-    figure, ax = panel(ax, (6, 3.6) if flat.size else (9, 3.2))
-    settings: dict[str, Any] = view | scale | bar | options
-    colours = ScalarMappable(Normalize(settings["vmin"], settings["vmax"]), settings["cmap"])
-    ax.figure.colorbar(colours, ax=ax, shrink=0.8, label="Stability (mean r between runs)")
-    ax.set_axis_off()
-    figure.draw_without_rendering()  # settle the layout: nilearn reads the axes' place only once
-    plot_img(data, axes=ax, **settings)
-    return figure
-
-
-def plot_time_course(result: ScoreMap, *, ax: Axes | None = None) -> Figure:
-    """Draw scores over time against chance, or their matrix of training time x test time.
-
-    A group's mean has a band of one standard error. With permutations, the times with a
-    family-wise p <= 0.05 are marked below the curve, or outlined in the matrix.
+    Voxels become slices through the best region, and vertices views of each hemisphere. Sensors
+    become a head for each type, with gradiometers at one place averaged. Regions, and sensors
+    without positions, get a dot for each participant and the mean. Other maps over time go to
+    `plot_time_course`. Places with p <= 0.05 are marked, and the legend says what each test shows.
 
     Parameters
     ----------
     result : ScoreMap
-        The result of `neurodecode.naive_bayes.decode_over_time` or
-        `neurodecode.rsa.decode_over_time`.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. The default is a new figure.
+    values : {"scores", "prevalence", "n_participants"}, default="scores"
+        What colours slices, surfaces and heads.
+    pvalues, question
+        A test to mark beside the map's own, as in `plot_time_course`.
+    times : float or list of float, optional
+        For sensors x times: when to draw heads, in seconds; in samples if the trials have no
+        times. The default is six, spread over the trial, one of which is that of the best score.
+    ax : matplotlib.axes.Axes or array of them, optional
+        Where to draw; heads need types of sensor x times. The default is a new figure.
+    **options
+        For `nilearn.plotting.plot_img`, such as ``bg_img`` or ``cut_coords``; for
+        `nilearn.plotting.plot_surf`, such as ``view``; or for `mne.viz.plot_topomap`.
 
     Returns
     -------
     matplotlib.figure.Figure
     """
-    check_result(result, ScoreMap, "decode_over_time")
-    if list(result.axes) not in (["time"], ["train_time", "test_time"]):
-        raise ValueError(
-            f"This map lies over {' x '.join(result.axes)}, not over time alone. Plot its "
-            "to_nifti() or to_surface() with nilearn, or its to_evoked() with MNE."
-        )
-    times, unit = plotted_times(result.times, len(result.scores))
-    significant = None if (pvalues := result.pvalues) is None else pvalues <= ALPHA
-    is_curve = result.scores.ndim == 1
-    figure, ax = panel(ax, (8.5, 3.6) if is_curve else (6, 5.2))
-    (_draw_curve if is_curve else _draw_generalisation)(ax, result, times, unit, significant)
+    check_result(result, ScoreMap, "a searchlight or decode_over_time")
+    check_choice(values, "values", ("scores", "prevalence", "n_participants"))
+    space, sites = result._space, sites_of(result)
+    over = " x ".join(result.axes)
+    if times is not None and not (sites and result.times is not None):
+        raise ValueError(f"times= chooses heads, and this map over {over} has none along time.")
+    single: Any = ax
+    if not is_coloured(result):
+        if values != "scores" or options:
+            raise ValueError(
+                f"This map over {over} has no slices, surface or heads, so it takes neither values "
+                "nor options for nilearn or MNE. Its to_frame() lists every value."
+            )
+        if result.times is not None:
+            return plot_time_course(result, pvalues=pvalues, question=question, ax=single)
+        return _plot_dots(result, marks_of(result, pvalues, question), single)
+
+    layer, marks = _layer(result, values), marks_of(result, pvalues, question)
+    if sites:
+        return _plot_heads(result, layer, marks, times, ax, options)
+    if space.meshes is not None:
+        return plot_surface(space, *layer, marks, single, options)
+    volumes = [Marks(space.to_nifti(where, 0).get_fdata() > 0, text) for where, text in marks]
+    image = space.to_nifti(layer.values, np.nan)
+    return plot_volume(image, layer.limits, layer.label, volumes, single, options)
+
+
+def sites_of(result: ScoreMap) -> list[Sites]:
+    """Return the sites of a map's sensors, by type; none if it cannot be drawn on heads."""
+    has_score = ~np.isnan(result.scores)
+    return sensor_sites(result._space.info, has_score.reshape(len(has_score), -1).any(axis=1))
+
+
+def is_coloured(result: ScoreMap) -> bool:
+    """Tell whether a map is drawn as slices, a surface or heads."""
+    return result._space.kind in ("voxel", "vertex") or bool(sites_of(result))
+
+
+def _layer(result: ScoreMap, values: str) -> _Layer:
+    n = len(result.participants)
+    if values == "scores":
+        label = score_scale(result.statistic, result.chance)
+        return _Layer(result.scores, centred(result.scores, result.chance), label)
+    if values == "n_participants":
+        return _Layer(result.n_participants.astype(np.float64), (0, n), "Participants")
+    if n < 2:
+        raise ValueError("Prevalence needs a group: pass the analysis a list of trials.")
+    return _Layer(result.prevalence, (0, 1), "Prevalence (lower 95% bound)")
+
+
+def _plot_heads(
+    result: ScoreMap,
+    layer: _Layer,
+    marks: list[Marks],
+    times: Any,
+    ax: Panels | None,
+    options: dict[str, Any],
+) -> Figure:
+    def at(values: Array, sample: int) -> Array:
+        return values.reshape(len(values), -1)[:, sample]
+
+    samples = [0] if result.times is None else _samples(result, result.times, times)
+    shown, unit = plotted_times(result.times, result.scores.shape[-1])
+    kinds = [sites.kind for sites in sites_of(result)]
+    heads = [(kind, sample) for kind in kinds for sample in samples]
+    columns = min(len(samples) if len(samples) > 1 else len(kinds), _N_HEADS)
+    side = 1.8 if columns > 3 else 3.2
+    size = 1.6 + side * columns, 1 + (side + 0.2) * -(-len(heads) // columns)
+    figure, axes = panels(ax, len(heads), size, columns)
+
+    image = None
+    for target, (kind, sample) in zip(axes, heads, strict=True):
+        values = at(layer.values, sample)
+        title = [kind] if len(kinds) > 1 else []
+        if result.times is not None:
+            title.append(f"{shown[sample]:.0f} {unit}")
+        target.set_title(", ".join(title), size="medium")
+        target.set_axis_off()
+        # Which sensors have a score can change with time.
+        for sites in sensor_sites(result._space.info, ~np.isnan(values)):
+            if sites.kind == kind:
+                significant = [at(each.significant, sample) for each in marks]
+                image = draw_head(target, sites, values, layer.limits, significant, **options)
+    if image is not None:
+        colour_bar(image, axes, layer.label, layer.values)
+    styles = zip(marks, SENSOR_MARKS, strict=False)
+    if entries := [(Line2D([], [], **style), each.text) for each, style in styles]:
+        if ax is None:
+            legend(figure, entries, loc="outside lower center")
+        else:
+            legend(axes[-1], entries, **BELOW)
     return figure
 
 
-def _score_name(result: ScoreMap) -> str:
-    return result.statistic.replace("_", " ").capitalize()
+def _samples(result: ScoreMap, recorded: Array, wanted: Any) -> list[int]:
+    """Return the positions of the times nearest those wanted, or else of the default ones."""
+    if wanted is None:
+        best = int(np.nanargmax(np.fmax.reduce(result.scores, axis=0)))
+        stretches = np.array_split(np.arange(len(recorded)), min(_N_HEADS, len(recorded)))
+        return [best if best in each else int(each[len(each) // 2]) for each in stretches]
+    asked, borders = np.ravel(as_numbers(np.atleast_1d(wanted), "times")), edges(recorded)
+    if not asked.size or not ((asked >= borders[0]) & (asked <= borders[-1])).all():
+        raise ValueError(
+            f"times must lie within the map's, from {recorded[0]:g} to {recorded[-1]:g}; "
+            f"got {wanted!r}."
+        )
+    return [int(np.abs(recorded - time).argmin()) for time in asked]
 
 
-def _test_name(significant: Array) -> str:
-    return _SIGNIFICANT if significant.any() else f"{_SIGNIFICANT}: none"
-
-
-def _draw_curve(
-    ax: Axes, result: ScoreMap, times: Array, unit: str, significant: Array | None
-) -> None:
-    scores, n = result.scores, len(result.participant_scores)
-    (curve,) = ax.plot(times, scores, color=BLUE, marker="o" if len(times) < 10 else "")
-    entries: list[tuple[Any, str]] = [(curve, "Observed")]
+def _plot_dots(result: ScoreMap, marks: list[Marks], ax: Axes | None) -> Figure:
+    (names,), scores = result.axes.values(), result.participant_scores
+    n, rows = len(scores), np.arange(len(names))
+    figure, ax = panel(ax, (8, min(1.7 + (0.4 if n > 1 else 0.25) * len(rows), _TALLEST)))
+    lanes = np.linspace(*_INDIVIDUALS, n) if n > 1 else np.zeros(1)
+    heights = rows + lanes[:, None]
+    (dots,) = ax.plot(scores.ravel(), heights.ravel(), "o", color=BLUE, markersize=4, mew=0)
+    entries: list[tuple[Any, str]] = [(dots, "Participant" if n > 1 else "Observed")]
     if n > 1:
-        error = stats.sem(result.participant_scores)
-        band = ax.fill_between(times, scores - error, scores + error, color=BLUE, alpha=0.25, lw=0)
-        entries = [((band, curve), f"Mean of {n} ± SE")]
-    entries.append((ax.axhline(result.chance, **CHANCE), "Chance"))
-    if times[0] < 0 < times[-1]:
-        ax.axvline(0, color="0.8", linewidth=0.8, zorder=0)
-    if significant is not None:
-        ax.margins(y=0.12)
-        marked, place = times[significant], ax.get_xaxis_transform()
-        (marks,) = ax.plot(marked, np.full(len(marked), 0.03), "s", c=BLACK, ms=4, transform=place)
-        entries.append((marks, _test_name(significant)))
-    legend(ax, entries)
-    ax.set(xlabel=f"Time ({unit})", ylabel=_score_name(result), xlim=edges(times)[[0, -1]])
+        error = standard_error(scores)
+        mean = ax.errorbar(result.scores, rows + _MEAN, xerr=error, fmt="s", c=BLACK, ms=4)
+        entries.append((mean, mean_of(result)))
+    entries.append((ax.axvline(result.chance, **CHANCE), "Chance"))
+    beside = {"transform": ax.get_yaxis_transform(), "clip_on": False, "color": RED}
+    for k, ((significant, text), marker) in enumerate(zip(marks, "*D", strict=False)):
+        column = np.full(significant.sum(), 1.02 + 0.035 * k)
+        (stars,) = ax.plot(column, rows[significant], marker, **beside)
+        entries.append((stars, wrapped(text)))
+
+    if len(rows) <= _MOST_SHADED_ROWS:
+        shade_rows(ax, rows)
+    name_ticks(ax.yaxis, names)
+    ax.tick_params(left=False)
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.set_xlabel(score_name(result.statistic), **PLAIN)
     open_frame(ax)
-
-
-def _draw_generalisation(
-    ax: Axes, result: ScoreMap, times: Array, unit: str, significant: Array | None
-) -> None:
-    borders, (low, high) = edges(times), centred(result.scores, result.chance)
-    hatch(ax)
-    image = ax.pcolorfast(borders, borders, result.scores, cmap=SCALE, vmin=low, vmax=high)
-    label = f"{_score_name(result)} (chance {result.chance:.2g})"
-    ax.figure.colorbar(image, ax=ax, label=label)
-    ax.plot(borders[[0, -1]], borders[[0, -1]], color="white", linewidth=0.6, linestyle="dashed")
-    if significant is not None:
-        outline = LineCollection(_outline(significant, borders), colors=BLACK, linewidths=1)
-        ax.add_collection(outline)
-        entries = [(outline, _test_name(significant))]
-        legend(ax, entries, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
-    ax.set(xlabel=f"Test time ({unit})", ylabel=f"Training time ({unit})", aspect="equal")
-
-
-def _outline(cells: Array, borders: Array) -> list[Array]:
-    """Return the segments that part the marked cells of a square matrix from the others."""
-    across = np.argwhere(np.diff(cells, axis=0, prepend=False, append=False))
-    upright = np.argwhere(np.diff(cells, axis=1, prepend=False, append=False))
-    return [
-        *(borders[np.array([[j, i], [j + 1, i]])] for i, j in across),
-        *(borders[np.array([[j, i], [j, i + 1]])] for i, j in upright),
-    ]
+    legend(ax, entries, loc="upper left", bbox_to_anchor=(1.07, 1))
+    return figure

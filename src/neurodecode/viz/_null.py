@@ -3,11 +3,23 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from neurodecode._engine.typing import Array
 from neurodecode._maps.score_map import ScoreMap
 from neurodecode.stats._permutations import Tested, permutation_pvalue
-from neurodecode.viz._style import BLACK, SKY, check_result, legend, open_frame, panel
+from neurodecode.viz._significance import IN_ANYONE
+from neurodecode.viz._style import (
+    BLACK,
+    PLAIN,
+    SKY,
+    check_result,
+    legend,
+    open_frame,
+    panel,
+    score_name,
+    score_words,
+)
 
 _MOST_BINS = 40
 
@@ -32,15 +44,22 @@ def plot_null(result: Tested | ScoreMap, *, ax: Axes | None = None) -> Figure:
     if (null := result.null_distribution) is None:
         raise ValueError("This result has no null distribution. Run it with n_permutations=1000.")
     if isinstance(result, ScoreMap):
-        name, observed = f"largest score ({result.statistic})", float(np.nanmax(result.scores))
+        name, observed = (
+            f"largest {score_words(result.statistic)} of the map",
+            float(np.nanmax(result.scores)),
+        )
     else:
         name, observed = result._tested()
     figure, ax = panel(ax, (7, 3.2))
     bars = ax.stairs(*np.histogram(null, _bins(null)), fill=True, color=SKY)
     line = ax.axvline(observed, color=BLACK, linewidth=2)
     found = f"Observed: {observed:.3f}\np = {permutation_pvalue(observed, null):.2g}"
+    if len(getattr(result, "participants", ())) > 1:
+        found += f", for\n{IN_ANYONE}"
     legend(ax, [(line, found), (bars, f"{len(null):,} permutations")])
-    ax.set(xlabel=name.capitalize(), ylabel="Permutations")
+    ax.set_xlabel(score_name(name), **PLAIN)
+    ax.set_ylabel("Permutations")
+    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     open_frame(ax)
     return figure
 

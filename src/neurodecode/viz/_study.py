@@ -21,6 +21,7 @@ from neurodecode.viz._style import (
     legend,
     open_frame,
     panels,
+    shade_rows,
     short,
 )
 
@@ -31,12 +32,17 @@ _FEW = 20  # more participants get taller rows and smaller marks
 
 
 def plot_study(
-    study: Study, models: Sequence[str] | None = None, *, ax: Panels | None = None
+    study: Study,
+    models: Sequence[str] | None = None,
+    *,
+    region: Any = None,
+    ax: Panels | None = None,
 ) -> Figure:
     """Draw the participants' accuracies, their mean and the group's, by model and subset.
 
     Participants keep their order from the top of each row. With permutations, each has a stroke at
-    the accuracy to exceed for an uncorrected p <= 0.05, and is filled if it does.
+    the accuracy to exceed for an uncorrected p <= 0.05, and is filled if it does. Those who lack
+    the region or a subset's words are not drawn there, and the title counts the rest.
 
     Parameters
     ----------
@@ -44,6 +50,8 @@ def plot_study(
         The result of `neurodecode.rsa.decode_study`.
     models : list of str, optional
         The combinations to draw. The default is all.
+    region : optional
+        The region to draw, if the study has several.
     ax : matplotlib.axes.Axes or array of them, optional
         One for each subset, "all" included, or a single one in which the subsets are stacked.
         The default is a new figure.
@@ -54,6 +62,10 @@ def plot_study(
     """
     check_result(study, Study, "nd.rsa.decode_study")
     summary, cells = study.summary(models), study.to_frame()
+    place = study._region(region)
+    if study.regions is not None:
+        region = study.regions[place]
+        summary, cells = (frame[frame["region"] == region] for frame in (summary, cells))
     chosen = summary["model"].unique().tolist()
     cells = cells[cells["model"].isin(chosen)]
     names = [_wrapped(name) for name in chosen]
@@ -66,7 +78,8 @@ def plot_study(
         1.2
         + 0.08 * max(len(x) for name in lines for x in name)
         + max(5, 2.8 * min(n_subsets, _COLUMNS)),
-        0.6 + (0.8 + row_inches * len(chosen)) * -(-n_subsets // _COLUMNS),
+        0.6
+        + (0.8 + 0.3 * bool(study.regions) + row_inches * len(chosen)) * -(-n_subsets // _COLUMNS),
     )
     figure, axes = panels(ax, 1 if stacked else n_subsets, size, _COLUMNS)
 
@@ -74,20 +87,20 @@ def plot_study(
     even = study.settings["ties"] == "half" or not cells["n_ties"].any()
     shown = np.append(cells[["accuracy", "threshold"]].to_numpy(), 0.5)
     limits = np.nanmin(shown) - 0.04, np.nanmax(shown) + 0.04
-    ticks = []
-    for k, (subset, words) in enumerate(study.subsets.items()):
+    ticks, entries = [], {}
+    for k, subset in enumerate(study.subsets):
         target = axes[0 if stacked else k]
         rows = np.arange(len(chosen)) + (k * (len(chosen) + 1) if stacked else 0)
         ticks += rows.tolist()
         own = cells[cells["subset"] == subset], summary[summary["subset"] == subset]
-        entries = _draw_subset(target, *own, dict(zip(chosen, rows, strict=True)))
-        title = f"{short(subset, 20)} ({len(words)} words)"
+        entries |= _draw_subset(target, *own, dict(zip(chosen, rows, strict=True)))
+        title = _title(study, region, subset, int(own[1]["n_participants"].max()))
         if stacked:
-            place = target.get_yaxis_transform()
-            target.text(0.01, rows[0] - 0.7, title, transform=place, weight="bold", **PLAIN)
+            heading = {"transform": target.get_yaxis_transform(), "weight": "bold"}
+            target.text(0.01, rows[0] - 0.7, ", ".join(title), **heading, **PLAIN)
             target.set_yticks(ticks, names * (k + 1), **PLAIN)
         else:
-            target.set_title(title, size="medium", **PLAIN)
+            target.set_title("\n".join(title), size="medium", **PLAIN)
             target.set_yticks(rows, names, **PLAIN)
             target.tick_params(labelleft=ax is not None or k % _COLUMNS == 0)
         target.set(xlim=limits, ylim=(rows[-1] + 0.5, -0.5 - stacked), xlabel="Pairwise accuracy")
@@ -104,6 +117,15 @@ def plot_study(
     return figure
 
 
+def _title(study: Study, region: Any, subset: str, n_present: int) -> list[str]:
+    """Return the lines that name a panel."""
+    lines = [] if study.regions is None else [short(region)]
+    lines.append(f"{short(subset, 20)} ({len(study.subsets[subset])} words)")
+    if n_present < len(study.participants):
+        lines.append(f"{n_present} of {len(study.participants)} participants")
+    return lines
+
+
 def _wrapped(model: str) -> str:
     parts = [short(part) for part in model.split("&")]
     return ("&" if len(model) <= 28 else "\n&").join(parts)
@@ -113,8 +135,7 @@ def _draw_subset(
     ax: Axes, cells: pd.DataFrame, summary: pd.DataFrame, rows: dict[str, int]
 ) -> dict[str, Any]:
     """Draw each model in its row, and return what the legend explains."""
-    for row in list(rows.values())[::2]:
-        ax.axhspan(row - 0.5, row + 0.5, color="0.95", linewidth=0, zorder=0)
+    shade_rows(ax, list(rows.values()))
     codes, people = pd.factorize(cells["participant"])
     n, is_group = len(people) - 1, (cells["participant"] == GROUP).to_numpy()
     lanes = np.append(np.linspace(*_INDIVIDUALS, 2 * n + 1)[1::2], _GROUP)
@@ -126,6 +147,8 @@ def _draw_subset(
 
     size = 4 if n <= _FEW else 2.5
     dots: dict[str, Any] = {"color": BLUE, "markersize": size, "mew": 0.7}
+    if cells["accuracy"].isna().all():
+        return entries
     if cells["threshold"].notna().any():
         passed = (cells["pvalue"] <= ALPHA).to_numpy()
         above, below = passed & ~is_group, ~passed & ~is_group

@@ -1,6 +1,8 @@
 """The look that all plots share: their axes, colours, and text that stays text."""
 
 import contextlib
+import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeAlias
@@ -18,13 +20,22 @@ Panels: TypeAlias = Axes | Sequence[Axes] | Array
 # Colours of Okabe and Ito. None carries meaning alone: dashes or markers tell it apart in grey.
 BLACK, BLUE, RED, SKY = "#000000", "#0072B2", "#D55E00", "#56B4E9"
 COLOURS = (BLACK, BLUE, RED, "#009E73", "#CC79A7", "#E69F00")
+CURVE_COLOURS = (*COLOURS[1:], SKY, BLACK)
 DASHES = ("solid", "dashed", "dashdot", "dotted", (0, (8, 2)), (0, (5, 1, 1, 1, 1, 1)))
 # Lightness rises throughout, so that a scale centred on chance keeps its sign in grey.
 SCALE = "cividis"
 CHANCE: dict[str, Any] = {"color": "0.35", "linestyle": "dotted", "linewidth": 1.2}
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+BELOW: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
+# What is significant under a first test, and under a second one.
+OUTLINES: tuple[dict[str, Any], ...] = (
+    {"color": BLACK, "linewidth": 1.8},
+    {"color": RED, "linewidth": 0.9},
+)
 
 _NAME_POINTS = 8
+_LEGEND_CHARACTERS = 32
+_CORRELATION = re.compile(r"(?<!\S)(pearson|spearman)(?=$| less )")
 _without_pyplot = ContextVar("without_pyplot", default=False)
 
 
@@ -80,6 +91,28 @@ def open_frame(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
+def shade_rows(ax: Axes, rows: Sequence[int] | Array) -> None:
+    """Shade every other row."""
+    for row in rows[::2]:
+        ax.axhspan(row - 0.5, row + 0.5, color="0.95", linewidth=0, zorder=0)
+
+
+def score_words(statistic: str) -> str:
+    """Return a score as a sentence names it: "pearson" becomes "Pearson correlation"."""
+    return _CORRELATION.sub(lambda found: f"{found[0].capitalize()} correlation", statistic)
+
+
+def score_name(statistic: str) -> str:
+    """Return a score as an axis names it."""
+    words = score_words(statistic)
+    return words[:1].upper() + words[1:]
+
+
+def score_scale(statistic: str, chance: float) -> str:
+    """Return the name of a colour scale that is centred on chance."""
+    return f"{score_name(statistic)}\n(chance {chance:.3g})"
+
+
 def short(name: Any, most: int = 28) -> str:
     """Return a name on one line, without its middle if it is too long."""
     text = " ".join(str(name).split())
@@ -103,6 +136,11 @@ def name_ticks(axis: Axis, names: Sequence[Any] | Array, at: Array | None = None
     axis.set_ticks(places[shown], texts, rotation=0 if level else 90, size=_NAME_POINTS, **PLAIN)
 
 
+def wrapped(text: str) -> str:
+    """Return an entry for a legend beside the axes, in lines that leave those room."""
+    return textwrap.fill(text, _LEGEND_CHARACTERS)
+
+
 def legend(owner: Any, entries: Sequence[tuple[Any, str]], **options: Any) -> None:
     """Explain (artist, text) entries, by default to the right of the axes `owner`."""
     options = (
@@ -124,6 +162,18 @@ def draw_matrix(
     low, high = image.get_clim()
     beyond = ("neither", "min", "max", "both")[(values < low).any() + 2 * (values > high).any()]
     ax.figure.colorbar(image, ax=ax, extend=beyond).set_label(label, **PLAIN)
+
+
+def colour_bar(
+    image: Any, ax: Axes | list[Axes], label: str, values: Array, **options: Any
+) -> None:
+    """Explain a scale. Centred on a low chance level, it stops at 0 unless a value is lower."""
+    owner = ax if isinstance(ax, Axes) else ax[0]
+    bar = owner.figure.colorbar(image, ax=ax, **options)
+    bar.set_label(label, **PLAIN)
+    low, high = image.get_clim()
+    if low < 0 < low + high and np.nanmin(values) >= 0:
+        bar.ax.set_ylim(bottom=0)
 
 
 def hatch(ax: Axes) -> None:

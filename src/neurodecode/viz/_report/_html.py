@@ -11,6 +11,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 _DPI, _SCREEN_DPI = 160, 96
+_NAMES = ("participant", "region", "word", "label", "true", "predicted", "category")
+_MILLIMETRES = ("x", "y", "z", "volume_mm3")
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white;
@@ -83,11 +85,20 @@ def table(frame: pd.DataFrame) -> str:
     return f'<div class="table"><table><thead>{head}</thead><tbody>\n{body}\n</tbody></table></div>'
 
 
+def summary(**values: Any) -> str:
+    """Return a table of one row, without the values that are None."""
+    return table(pd.DataFrame([values]))
+
+
 def _cell(column: str, value: Any) -> str:
+    if value is None or (isinstance(value, float) and pd.isna(value)):
+        return "n/a"
     if not isinstance(value, numbers.Real) or isinstance(value, numbers.Integral):
         return str(value)
-    if pd.isna(value):
-        return "n/a"
+    if column in _NAMES:
+        return f"{float(value):g}"
+    if column in _MILLIMETRES:
+        return f"{float(value):.1f}"
     if "pvalue" in column:
         return f"{float(value):#.2g}" if value < 0.01 else f"{float(value):.3f}"
     return f"{float(value):.{0 if column.startswith(('n_', 'df_')) else 3}f}"
