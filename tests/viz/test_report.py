@@ -152,7 +152,7 @@ def test_a_study_with_gaps(ragged_study, fmri, report):
         ["P3", "n/a", "<b>right"],
     ]
     assert page.column(0, "n participants") == ["3"] * 3 + ["1"] * 3
-    says(page.text, "Model comparison in <b>right\nComparing models needs")
+    says(page.text, "Model comparison in the region <b>right\nComparing models needs")
     says(page.methods, "2 regions", "3 participants lacked", "trials from different runs")
 
 

@@ -76,7 +76,7 @@ def plot_map(
     ----------
     result : ScoreMap
     values : {"scores", "prevalence", "n_participants"}, default="scores"
-        What colours slices, surfaces and heads.
+        What colours slices, surfaces and heads. Without `pvalues`, only scores get marks.
     pvalues, question
         A test to mark beside the map's own, as in `plot_time_course`.
     times : float or list of float, optional
@@ -110,6 +110,8 @@ def plot_map(
         return _plot_dots(result, marks_of(result, pvalues, question), single)
 
     layer, marks = _layer(result, values), marks_of(result, pvalues, question)
+    if values != "scores" and pvalues is None:
+        marks = []
     if sites:
         return _plot_heads(result, layer, marks, times, ax, options)
     if space.meshes is not None:
@@ -121,8 +123,9 @@ def plot_map(
 
 def sites_of(result: ScoreMap) -> list[Sites]:
     """Return the sites of a map's sensors, by type; none if it cannot be drawn on heads."""
-    has_score = ~np.isnan(result.scores)
-    return sensor_sites(result._space.info, has_score.reshape(len(has_score), -1).any(axis=1))
+    scores = result.scores.reshape(len(result.scores), -1)
+    best = np.fmax.reduce(scores, axis=1)
+    return sensor_sites(result._space.info, ~np.isnan(best))
 
 
 def is_coloured(result: ScoreMap) -> bool:
@@ -214,7 +217,7 @@ def _plot_dots(result: ScoreMap, marks: list[Marks], ax: Axes | None) -> Figure:
         mean = ax.errorbar(result.scores, rows + _MEAN, xerr=error, fmt="s", c=BLACK, ms=4)
         entries.append((mean, mean_of(result)))
     entries.append((ax.axvline(result.chance, **CHANCE), "Chance"))
-    beside = {"transform": ax.get_yaxis_transform(), "clip_on": False, "color": RED}
+    beside: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "clip_on": False, "color": RED}
     for k, ((significant, text), marker) in enumerate(zip(marks, "*D", strict=False)):
         column = np.full(significant.sum(), 1.02 + 0.035 * k)
         (stars,) = ax.plot(column, rows[significant], marker, **beside)

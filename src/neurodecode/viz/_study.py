@@ -87,7 +87,8 @@ def plot_study(
     even = study.settings["ties"] == "half" or not cells["n_ties"].any()
     shown = np.append(cells[["accuracy", "threshold"]].to_numpy(), 0.5)
     limits = np.nanmin(shown) - 0.04, np.nanmax(shown) + 0.04
-    ticks, entries = [], {}
+    ticks = []
+    entries: dict[str, Any] = {}
     for k, subset in enumerate(study.subsets):
         target = axes[0 if stacked else k]
         rows = np.arange(len(chosen)) + (k * (len(chosen) + 1) if stacked else 0)
@@ -96,7 +97,7 @@ def plot_study(
         entries |= _draw_subset(target, *own, dict(zip(chosen, rows, strict=True)))
         title = _title(study, region, subset, int(own[1]["n_participants"].max()))
         if stacked:
-            heading = {"transform": target.get_yaxis_transform(), "weight": "bold"}
+            heading: dict[str, Any] = {"transform": target.get_yaxis_transform(), "weight": "bold"}
             target.text(0.01, rows[0] - 0.7, ", ".join(title), **heading, **PLAIN)
             target.set_yticks(ticks, names * (k + 1), **PLAIN)
         else:
@@ -119,7 +120,9 @@ def plot_study(
 
 def _title(study: Study, region: Any, subset: str, n_present: int) -> list[str]:
     """Return the lines that name a panel."""
-    lines = [] if study.regions is None else [short(region)]
+    lines = []
+    if study.regions is not None:
+        lines.append(short(region) if isinstance(region, str) else f"Region {region}")
     lines.append(f"{short(subset, 20)} ({len(study.subsets[subset])} words)")
     if n_present < len(study.participants):
         lines.append(f"{n_present} of {len(study.participants)} participants")

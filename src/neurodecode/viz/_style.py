@@ -21,7 +21,14 @@ Panels: TypeAlias = Axes | Sequence[Axes] | Array
 BLACK, BLUE, RED, SKY = "#000000", "#0072B2", "#D55E00", "#56B4E9"
 COLOURS = (BLACK, BLUE, RED, "#009E73", "#CC79A7", "#E69F00")
 CURVE_COLOURS = (*COLOURS[1:], SKY, BLACK)
-DASHES = ("solid", "dashed", "dashdot", "dotted", (0, (8, 2)), (0, (5, 1, 1, 1, 1, 1)))
+DASHES: tuple[Any, ...] = (
+    "solid",
+    "dashed",
+    "dashdot",
+    "dotted",
+    (0, (8, 2)),
+    (0, (5, 1, 1, 1, 1, 1)),
+)
 # Lightness rises throughout, so that a scale centred on chance keeps its sign in grey.
 SCALE = "cividis"
 CHANCE: dict[str, Any] = {"color": "0.35", "linestyle": "dotted", "linewidth": 1.2}

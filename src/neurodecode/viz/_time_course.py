@@ -161,7 +161,7 @@ def _draw_curve(ax: Axes, result: ScoreMap, name: Any, marks: list[Marks]) -> No
     error = np.zeros(len(times))
     if len(result.participants) > 1:
         error = np.nan_to_num(standard_error(result.participant_scores))
-        band = {"color": colour, "alpha": 0.2, "linewidth": 0}
+        band: dict[str, Any] = {"color": colour, "alpha": 0.2, "linewidth": 0}
         curve.band = ax.fill_between(times, scores - error, scores + error, **band)
         curve.set_label("\n".join([*heading, mean_of(result)]))
     else:

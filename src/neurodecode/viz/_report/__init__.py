@@ -51,9 +51,8 @@ def write_report(result: Result, path: PathLike) -> Path:
 
     Parameters
     ----------
-    result : result of any analysis
-        A Study, PairDecoding, ModelComparison, Comparison, NoiseCeiling, TrialDecoding or
-        ScoreMap; fresh, or from `neurodecode.io.read_result`.
+    result : Study, TrialDecoding, ScoreMap or any other result
+        Fresh, or from `neurodecode.io.read_result`.
     path : path
         The file, in a folder that exists.
 

@@ -131,7 +131,7 @@ def _prevalence(result: ScoreMap) -> Iterator[str]:
     yield element("h2", "Prevalence")
     highest = np.nanmax(result.prevalence)
     answer = (
-        f"With 95% confidence, {highest:.0%} at the place where the bound is highest."
+        f"The lower 95% bound, which holds place by place, reaches {highest:.3f}."
         if highest > 0
         else "The lower 95% bound is 0 everywhere: these data do not show how common an effect is."
     )

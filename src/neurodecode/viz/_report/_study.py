@@ -56,7 +56,7 @@ def sections(study: Study) -> Iterator[str]:
 
 
 def _within(region: Any) -> str:
-    return "" if region is None else f" in {region}"
+    return "" if region is None else f" in the region {region}"
 
 
 def _shown_regions(study: Study) -> list[Any]:
