@@ -20,7 +20,7 @@ from neurodecode._engine.typing import Array
 from neurodecode._maps.space import Space
 from neurodecode.preprocessing._stability import stability
 from neurodecode.viz._significance import Marks
-from neurodecode.viz._style import BELOW, OUTLINES, SCALE, colour_bar, legend, panel
+from neurodecode.viz._style import BELOW, OUTLINES, SCALE, Layer, colour_bar, legend, panel
 
 _NEARLY_ZERO = 1e-9
 _SMOOTHING = 1.5  # voxels, so that slices meet in a region and not at one lucky voxel
@@ -58,23 +58,18 @@ def plot_stability(
     if not isinstance(data, nibabel.Nifti1Image):
         raise TypeError(f"Pass one participant's Trials or image, not {type(data).__name__}.")
     volume = data.get_fdata()
-    image = image_like(data, np.where(volume == 0, np.nan, volume))
     limits = np.nanmin(volume), np.nanmax(volume)
-    return plot_volume(image, limits, "Stability (mean r between runs)", [], ax, options)
+    layer = Layer(np.where(volume == 0, np.nan, volume), limits, "Stability (mean r between runs)")
+    return plot_volume(data, layer, [], ax, options)
 
 
 def plot_volume(
-    image: Any,
-    limits: tuple[float, float],
-    label: str,
-    marks: Sequence[Marks],
-    ax: Axes | None,
-    options: dict[str, Any],
+    grid: Any, layer: Layer, marks: Sequence[Marks], ax: Axes | None, options: dict[str, Any]
 ) -> Figure:
-    """Draw slices of an image that is NaN where it has no value; each mark is a volume too."""
+    """Draw slices. The values and marks are volumes on the image `grid`; NaN stays blank."""
     plotting = _nilearn_plotting()
-    volume = image.get_fdata()
-    view = _view(volume, image.affine, marks)
+    volume, limits, label = layer
+    view = _view(volume, grid.affine, marks)
     figure, ax = panel(ax, (9, 3.4) if view["display_mode"] == "ortho" else (6, 4))
     settings: dict[str, Any] = {
         "cmap": SCALE,
@@ -93,10 +88,10 @@ def plot_volume(
 
     # nilearn leaves zeros blank, but 0 can be a score.
     shown = np.nan_to_num(np.where(np.abs(volume) < _NEARLY_ZERO, _NEARLY_ZERO, volume))
-    display = plotting.plot_img(image_like(image, shown), axes=ax, **settings)
+    display = plotting.plot_img(image_like(grid, shown), axes=ax, **settings)
     for (significant, _), style in outlines:
         if significant.any():
-            region = image_like(image, significant.astype(np.float64))
+            region = image_like(grid, significant.astype(np.float64))
             lines = {"colors": style["color"], "linewidths": style["linewidth"]}
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "No contour levels")  # in some of the slices
@@ -118,16 +113,11 @@ def _view(volume: Array, affine: Array, marks: Sequence[Marks]) -> dict[str, Any
 
 
 def plot_surface(
-    space: Space,
-    values: Array,
-    limits: tuple[float, float],
-    label: str,
-    marks: Sequence[Marks],
-    ax: Axes | None,
-    options: dict[str, Any],
+    space: Space, layer: Layer, marks: Sequence[Marks], ax: Axes | None, options: dict[str, Any]
 ) -> Figure:
     """Draw each hemisphere from both sides, and again for each test with its significant parts."""
     plotting = _nilearn_plotting()
+    values, limits, label = layer
     settings = {"cmap": SCALE, "vmin": limits[0], "vmax": limits[1]} | options
     sides = [settings.pop("view")] if "view" in settings else ["lateral", "medial"]
     views = [(hemisphere, side) for hemisphere in space.meshes or {} for side in sides]

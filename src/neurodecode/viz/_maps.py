@@ -1,7 +1,7 @@
 """One plot for every kind of map."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,6 +22,7 @@ from neurodecode.viz._style import (
     CHANCE,
     PLAIN,
     RED,
+    Layer,
     Panels,
     centred,
     check_result,
@@ -45,14 +46,6 @@ _TALLEST = 14.0  # inches
 _MOST_SHADED_ROWS = 100
 # Where things lie within a region's row, which runs from -0.5 at its top to 0.5.
 _INDIVIDUALS, _MEAN = (-0.35, 0.05), 0.22
-
-
-class _Layer(NamedTuple):
-    """What colours a map: a value for each place, and the ends and the name of the scale."""
-
-    values: Array
-    limits: tuple[float, float]
-    label: str
 
 
 def plot_map(
@@ -115,10 +108,10 @@ def plot_map(
     if sites:
         return _plot_heads(result, layer, marks, times, ax, options)
     if space.meshes is not None:
-        return plot_surface(space, *layer, marks, single, options)
+        return plot_surface(space, layer, marks, single, options)
     volumes = [Marks(space.to_nifti(where, 0).get_fdata() > 0, text) for where, text in marks]
-    image = space.to_nifti(layer.values, np.nan)
-    return plot_volume(image, layer.limits, layer.label, volumes, single, options)
+    layer = layer._replace(values=space.to_nifti(layer.values, np.nan).get_fdata())
+    return plot_volume(space.mask, layer, volumes, single, options)
 
 
 def sites_of(result: ScoreMap) -> list[Sites]:
@@ -133,21 +126,21 @@ def is_coloured(result: ScoreMap) -> bool:
     return result._space.kind in ("voxel", "vertex") or bool(sites_of(result))
 
 
-def _layer(result: ScoreMap, values: str) -> _Layer:
+def _layer(result: ScoreMap, values: str) -> Layer:
     n = len(result.participants)
     if values == "scores":
         label = score_scale(result.statistic, result.chance)
-        return _Layer(result.scores, centred(result.scores, result.chance), label)
+        return Layer(result.scores, centred(result.scores, result.chance), label)
     if values == "n_participants":
-        return _Layer(result.n_participants.astype(np.float64), (0, n), "Participants")
+        return Layer(result.n_participants.astype(np.float64), (0, n), "Participants")
     if n < 2:
         raise ValueError("Prevalence needs a group: pass the analysis a list of trials.")
-    return _Layer(result.prevalence, (0, 1), "Prevalence (lower 95% bound)")
+    return Layer(result.prevalence, (0, 1), "Prevalence (lower 95% bound)")
 
 
 def _plot_heads(
     result: ScoreMap,
-    layer: _Layer,
+    layer: Layer,
     marks: list[Marks],
     times: Any,
     ax: Panels | None,

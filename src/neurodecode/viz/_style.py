@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -44,6 +44,14 @@ _NAME_POINTS = 8
 _LEGEND_CHARACTERS = 32
 _CORRELATION = re.compile(r"(?<!\S)(pearson|spearman)(?=$| less )")
 _without_pyplot = ContextVar("without_pyplot", default=False)
+
+
+class Layer(NamedTuple):
+    """What colours a map: a value for each place, and the ends and the name of the scale."""
+
+    values: Array
+    limits: tuple[float, float]
+    label: str
 
 
 @contextlib.contextmanager

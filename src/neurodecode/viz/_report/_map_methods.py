@@ -141,9 +141,9 @@ def _sign_flips(result: ScoreMap) -> Iterator[str]:
     if result._space.kind == "region":
         statistic += ", with no two regions as neighbours"
     yield (
-        f"We tested whether {asked} on average in the population, for these stimuli, by flipping the "
-        f"signs of the participants' effects (one-sided; up to 1,000 flips, seed 0; {statistic}). "
-        f"Places with a family-wise p ≤ {ALPHA} were called significant."
+        f"We tested whether {asked} on average in the population, for these stimuli, by flipping "
+        "the signs of the participants' effects (one-sided; up to 1,000 flips, seed 0; "
+        f"{statistic}). Places with a family-wise p ≤ {ALPHA} were called significant."
     )
 
 
