@@ -3,7 +3,17 @@
 import argparse
 import importlib
 
-NAMES = ["similarity", "classification", "connectivity", "maps", "files", "scaling", "validity"]
+NAMES = [
+    "similarity",
+    "classification",
+    "connectivity",
+    "maps",
+    "files",
+    "tables",
+    "scaling",
+    "validity",
+    "intervals",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -28,7 +28,7 @@ def folds(trials, target, repeats=5, **options):
     name = f"Leave out, {shape}{settings}"
     report(
         name,
-        lambda: decode_trials(trials, **options),
+        lambda: decode_trials(trials, cv="leave_one_out", **options),
         seconds(trials.data.sum, 5),
         target,
         repeats,

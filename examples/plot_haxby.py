@@ -15,8 +15,8 @@ import os
 import sys
 from pathlib import Path
 
-import matplotlib.pyplot as plt
-from nilearn.plotting import plot_img
+import nibabel
+import numpy as np
 
 import neurodecode as nd
 
@@ -56,8 +56,23 @@ print(searchlight.to_frame().nlargest(5, "score").round(3).to_string(index=False
 nd.viz.plot_null(searchlight)
 
 # %%
-# Balanced accuracy, where chance is 0.125. The outline holds the voxels with corrected p <= 0.05.
+# Balanced accuracy, where chance is 0.125.
 
-view = {"display_mode": "z", "cut_coords": [0], "figure": plt.figure(figsize=(7, 4))}
-display = plot_img(searchlight.to_nifti(), threshold=0, cmap="cividis", **view)
-display.add_contours(searchlight.to_nifti(searchlight.pvalues <= 0.05), levels=[0.5], colors="w")
+nd.viz.plot_map(searchlight)
+
+# %%
+# A group
+# -------
+# Four people are made of three runs each, and each lacks another voxel. The map covers every voxel
+# that anyone has, and says how many stand behind it.
+
+group = {}
+for k in range(4):
+    inside = trials.mask.get_fdata().copy()
+    inside[tuple(np.argwhere(inside)[100 * k])] = 0
+    own = trials[(trials.runs - 1) // 3 == k]
+    group[f"P{k + 1}"] = own.select(mask=nibabel.Nifti1Image(inside, trials.mask.affine))
+together = nd.naive_bayes.searchlight(group, radius=9.0, n_permutations=200, random_state=0)
+print(together)
+print("Voxels by the participants who have them:", np.bincount(together.n_participants))
+print(together.clusters().round(3).to_string(index=False))

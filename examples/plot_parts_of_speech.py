@@ -33,9 +33,9 @@ print(decode_trials(trials, estimator=paper, cv=split))
 # Leave out 1, 2, 4, 6 or 12 trials of one word, and classify their mean. Noise averages out, but
 # forming the means takes knowing which trials belong together.
 
+papers_way = {"estimator": paper, "cv": "leave_one_out", "same": "word"}
 results = [
-    decode_trials(trials, estimator=paper, average=k, same="word", contributions=k == 12)
-    for k in (1, 2, 4, 6, 12)
+    decode_trials(trials, **papers_way, average=k, contributions=k == 12) for k in (1, 2, 4, 6, 12)
 ]
 print(*results, sep="\n")
 nd.viz.plot_accuracy_by_average(results)

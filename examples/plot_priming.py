@@ -30,7 +30,7 @@ trials = nd.io.read_epochs(Path(folder, "eeg", "priming-epo.fif"))
 print(trials)
 
 # %%
-# Leave out one trial at a time, and classify it from all sensors and times.
+# Classify held-out trials from all sensors and times.
 
 result = nd.naive_bayes.decode_trials(
     trials, contributions=True, n_permutations=1000, random_state=0

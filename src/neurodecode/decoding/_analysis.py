@@ -79,6 +79,7 @@ class Analysis(NamedTuple):
             "average": folds.plan.blocks.shape[1],
             **{k: v if v is None or isinstance(v, str) else "given" for k, v in columns.items()},
             "stretches": any(task.folds.structure.stretches is not None for task in self.tasks),
+            "permuted_two_ways": any(len(task.folds.exchanges) > 1 for task in self.tasks),
             "n_permutations": self.n_permutations,
             "random_state": seed,
         }

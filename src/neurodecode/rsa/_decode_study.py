@@ -148,12 +148,9 @@ def decode_study(
         for name, positions in chosen.items():
             words = found.words[positions]
             matrices = np.array([model.matrix(words, run).values for model in sources])
-            parts.append(
-                Subset(name, words, None if by_word is None else by_word[positions], matrices)
-            )
-            test = WordTest.create(
-                words, list(chain(*schedules)), parts[-1].categories, count, seed
-            )
+            within = None if by_word is None else by_word[positions]
+            test = WordTest.create(words, list(chain(*schedules)), within, count, seed)
+            parts.append(Subset(name, words, within, matrices, test.n_sets))
             permutations.append(
                 replace(test.permutations, n_items=len(found.words), members=positions)
             )
@@ -182,9 +179,7 @@ def decode_study(
         "ties": ties,
         "categories": categories is not None,
         "n_permutations": count,
-        "n_sets_of_words": 1
-        if (strata := permutations[0].strata) is None
-        else int(strata.max()) + 1,
+        "n_sets_of_words": parts[0].n_sets,
         "null_widening": float(widening.max()),
         "random_state": seed,
     }

@@ -54,6 +54,7 @@ class Subset:
     words: Array
     categories: Array | None
     models: Array
+    n_sets: int = 1  # of words, within which permutations moved them
 
 
 @record
@@ -216,6 +217,7 @@ class Study(Result):
         fused = self._combinations[m]
         own = {
             "analysis": "decode_pairs",
+            "n_sets_of_words": self._subsets[k].n_sets,
             "n_models": int(fused.sum()),
             "null_widening": float(self._widenings[brain, k, fused].max()),
         }

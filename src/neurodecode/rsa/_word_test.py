@@ -101,12 +101,16 @@ class WordTest(NamedTuple):
             strata = codes if strata is None else crossed(codes, strata)
         return cls(Permutations.create(count, random_state, len(words), strata), timings)
 
+    @property
+    def n_sets(self) -> int:
+        """The number of sets within which words are permuted."""
+        return 1 if (strata := self.permutations.strata) is None else int(strata.max()) + 1
+
     def settings(self, seed: int, widening: float) -> dict[str, Any]:
         """Describe the test, for a result."""
-        strata = self.permutations.strata
         return {
             "n_permutations": self.permutations.count,
-            "n_sets_of_words": 1 if strata is None else int(strata.max()) + 1,
+            "n_sets_of_words": self.n_sets,
             "null_widening": widening,
             "random_state": seed,
         }

@@ -131,6 +131,8 @@ def word_test(settings: Settings, moved: str = "the model's words") -> Iterator[
         yield f"Words were exchanged only within categories{runs}."
     elif n_sets > 1:
         yield f"The words fell into {n_sets} sets that shared no run, and moved only within those."
+    if settings.get("decorrelated"):
+        yield "Before voxels were selected, each run's trials were decorrelated in time."
     if (factor := settings["null_widening"]) > 1:
         yield (
             "Because words that a model finds alike, or unlike, were shown together, the null "
@@ -186,6 +188,11 @@ def label_test(settings: Settings) -> Iterator[str]:
     )
     if settings["stretches"]:
         yield "Trials came in stretches of one class, which also moved as wholes."
+    if settings.get("permuted_two_ways"):
+        yield (
+            "As words and blocks of trials could not move together, each permutation was drawn "
+            "once for either, and the larger score was kept."
+        )
 
 
 def seed(settings: Settings) -> str:
