@@ -12,6 +12,8 @@ from neurodecode._core.trials import Trials
 from neurodecode._engine.chunks import IN_CACHE, spans
 from neurodecode._engine.typing import Array
 
+_AXES = {1: ["voxel"], 2: ["sensor", "time"], 3: ["sensor", "frequency", "time"]}
+
 
 class Tile(NamedTuple):
     """Columns of a C-contiguous, read-only matrix of trials, in float32 or float64."""
@@ -27,11 +29,11 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Responses:
-    """Trials x features, where a feature is a voxel, or a sensor at one time.
+    """Trials x features, where a feature is a voxel, or a sensor at one frequency and time.
 
     Attributes
     ----------
-    data : ndarray of shape (n, n_voxels) or (n, n_sensors, n_times)
+    data : ndarray of shape (n, n_voxels) or (n, n_sensors, ..., n_times)
     labels : ndarray of shape (n_trials,)
         The labels of the trials in use, for messages.
     rows : ndarray of shape (n_trials,), optional
@@ -55,6 +57,11 @@ class Responses:
     @property
     def n_features(self) -> int:
         return math.prod(self.data.shape[1:])
+
+    @property
+    def shape_by_time(self) -> tuple[int, int]:
+        """The features at each time, which are all sensors at all frequencies, and the times."""
+        return math.prod(self.data.shape[1:-1]), self.data.shape[-1]
 
     def tiles(self, min_width: int = 64, size: int = IN_CACHE) -> list[slice]:
         """Cut the features into slices whose values fit the processor's cache."""
@@ -127,7 +134,7 @@ class Responses:
         if bad.any():
             trial, column = np.unravel_index(bad.argmax(), bad.shape)
             place = np.unravel_index(features[column], self.data.shape[1:])
-            axes = ["voxel"] if len(place) == 1 else ["sensor", "time"]
+            axes = _AXES[len(place)]
             where = ", ".join(f"{axis} {k}" for axis, k in zip(axes, place, strict=True))
             row = trial if self.rows is None else self.rows[trial]
             word = f" ({quote(self.labels[[trial]])})" if len(self.labels) else ""

@@ -10,26 +10,33 @@ import pandas as pd
 from neurodecode._core.labels import as_labels, factorize, is_text, quote, spelling
 from neurodecode._core.masks import check_same_grid, load_mask, mask_of, values_on_grid, voxels_of
 from neurodecode._core.sensors import channel_keys, pick_channels
+from neurodecode._core.sources import check_same_brain
 from neurodecode._engine.typing import Array
 
 if TYPE_CHECKING:
     from neurodecode._core.trials import Trials
 
-SAME_TIME = 1e-6  # seconds
+SAME_TIME = 1e-6  # seconds, or Hz; a FIF file holds times in single precision
 
 _LONGEST_TRIAL = 20  # seconds; a larger time past the end of the trials was meant as ms
 
 
+def same_axis(one: Array, other: Array) -> bool:
+    """Tell whether two lists of times or of frequencies agree, but for rounding."""
+    return one.shape == other.shape and np.allclose(one, other, rtol=0, atol=SAME_TIME)
+
+
 def take_features(trials: "Trials", columns: Array) -> "Trials":
-    """Return some voxels, which must stay in order, or some sensors."""
+    """Return some voxels or sources, which must stay in order, or some sensors."""
     if np.array_equal(columns, np.arange(trials.data.shape[1])):
         return trials
-    mask, info = trials.mask, trials.info
+    mask, info, sources = trials.mask, trials.info, trials.sources
     return replace(
         trials,
         data=np.asarray(trials.data).take(columns, axis=1),
         mask=None if mask is None else mask_of(voxels_of(mask)[columns], mask),
         info=None if info is None else pick_channels(info, columns),
+        sources=None if sources is None else sources.with_keys(sources.keys()[columns]),
     )
 
 
@@ -78,17 +85,38 @@ def between_times(trials: "Trials", times: Any) -> "Trials":
         raise ValueError("These trials do not know their times: give them times=.")
     if np.shape(times) != (2,):
         raise ValueError(f"times must be a first and a last time in seconds, got {times!r}.")
-    own = trials.times
-    first, last = (
-        end if given is None else given for given, end in zip(times, own[[0, -1]], strict=True)
-    )
-    kept = slice(own.searchsorted(first - SAME_TIME), own.searchsorted(last + SAME_TIME, "right"))
-    if kept.start >= kept.stop or max(2 * own[-1], _LONGEST_TRIAL) < last < np.inf:
+    own, (first, last) = trials.times, times
+    kept = _between(own, first, last)
+    is_in_ms = last is not None and max(2 * own[-1], _LONGEST_TRIAL) < last < np.inf
+    if kept.start >= kept.stop or is_in_ms:
         raise ValueError(
             f"times={times!r} does not fit the trials, which run from {own[0]:g} to {own[-1]:g} s. "
             "Give a first and a last time in seconds."
         )
     return replace(trials, data=trials.data[..., kept], times=own[kept])
+
+
+def between_freqs(trials: "Trials", freqs: Any) -> "Trials":
+    """Return the frequencies from a lowest to a highest, either of which may be None."""
+    if trials.freqs is None:
+        raise ValueError(
+            "These trials have no frequencies. Read an EpochsTFR, or give the trials freqs=."
+        )
+    if np.shape(freqs) != (2,):
+        raise ValueError(f"freqs must be a lowest and a highest frequency in Hz, got {freqs!r}.")
+    kept = _between(trials.freqs, *freqs)
+    if kept.start >= kept.stop:
+        raise ValueError(
+            f"freqs={freqs!r} holds none of the trials' frequencies, which are "
+            f"{quote(trials.freqs.round(6), 30)} Hz."
+        )
+    return replace(trials, data=trials.data[:, :, kept], freqs=trials.freqs[kept])
+
+
+def _between(axis: Array, first: float | None, last: float | None) -> slice:
+    start = 0 if first is None else axis.searchsorted(first - SAME_TIME)
+    stop = len(axis) if last is None else axis.searchsorted(last + SAME_TIME, "right")
+    return slice(start, stop)
 
 
 def concatenated(parts: Sequence["Trials"]) -> "Trials":
@@ -115,21 +143,23 @@ def _chained(labels: list[Array]) -> Array:
 
 
 def _check_alike(one: "Trials", other: "Trials", names: str) -> None:
-    for name in "mask", "info", "times":
+    for name in "mask", "info", "sources", "times", "freqs":
         if (getattr(one, name) is None) != (getattr(other, name) is None):
             raise ValueError(
                 f"Only one of {names} has {name}=, so their features cannot be matched."
             )
-    by_position = one.mask is None and one.info is None
+    for name in "times", "freqs":
+        own, others = getattr(one, name), getattr(other, name)
+        if own is not None and not same_axis(own, others):
+            raise ValueError(
+                f"The {name} of {names} differ. Keep what they share with select({name}=)."
+            )
+    by_position = one.mask is None and one.info is None and one.sources is None
     shapes = [part.data.shape[1 if by_position else 2 :] for part in (one, other)]
     if shapes[0] != shapes[1]:
         raise ValueError(f"The trials of {names} differ in shape: {shapes[0]} and {shapes[1]}.")
-    if (
-        one.times is not None
-        and other.times is not None
-        and not np.allclose(one.times, other.times, 0, SAME_TIME)
-    ):
-        raise ValueError(f"The times of {names} differ. Keep what they share with select(times=).")
+    if one.sources is not None:
+        check_same_brain(one.sources, other.sources, names)
     if one.mask is not None:
         check_same_grid(one.mask, other.mask, names)
 
@@ -137,6 +167,8 @@ def _check_alike(one: "Trials", other: "Trials", names: str) -> None:
 def _shared_features(parts: Sequence["Trials"]) -> Sequence["Trials"]:
     if parts[0].mask is not None:
         keys = [voxels_of(part.mask) for part in parts]
+    elif parts[0].sources is not None:
+        keys = [part.sources.keys() for part in parts]
     elif parts[0].info is not None:
         parts = [without_bad_channels(part) for part in parts]
         keys = [channel_keys(part.info["ch_names"]) for part in parts]
@@ -144,7 +176,7 @@ def _shared_features(parts: Sequence["Trials"]) -> Sequence["Trials"]:
         return parts
     columns = np.array([pd.Index(own).get_indexer(keys[0]) for own in keys])
     if not (shared := (columns >= 0).all(axis=0)).any():
-        raise ValueError("The parts have no voxel or channel in common.")
+        raise ValueError("The parts have no voxel, channel or source in common.")
     return [take_features(part, own[shared]) for part, own in zip(parts, columns, strict=True)]
 
 

@@ -5,17 +5,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.spatial import ConvexHull
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import ConvexHull, KDTree
 
 from neurodecode._core.labels import quote
 from neurodecode._core.masks import inside
 from neurodecode._core.sensors import channel_keys, pick_channels, sensor_positions
+from neurodecode._core.sources import Anatomy, Sources
 from neurodecode._engine.typing import Array
-from neurodecode._maps.space import Space
+from neurodecode._maps.nearness import near_points
+from neurodecode._maps.space import Mesh, Space
 from neurodecode._maps.surfaces import edge_lengths
 
 _FEWEST_SITES = 5  # to triangulate; fewer are all neighbours
 _LONGEST_LINK = 2.0  # times the median: a longer one spans the face or the neck
+_GRID_REACH = 1.2  # times the spacing: across the face of a cell, but not along a diagonal
 
 
 def adjacency(space: Space) -> Any:
@@ -23,11 +27,13 @@ def adjacency(space: Space) -> Any:
     import mne
     from sklearn.feature_extraction.image import grid_to_graph
 
-    first: Any = space.shape[0]  # times form a chain
+    first: Any = space.shape[0]  # times and frequencies form chains
     if space.kind == "voxel":
         first = grid_to_graph(*space.mask.shape, mask=inside(space.mask))
     elif space.kind == "sensor":
         first = _sensor_links(space.info)
+    elif space.sources is not None:
+        first = _source_links(space.sources)
     elif space.meshes is not None:
         kept = space.axes["vertex"]
         first = edge_lengths(space.meshes)[kept][:, kept]
@@ -36,6 +42,32 @@ def adjacency(space: Space) -> Any:
     if not isinstance(first, int):
         first = sparse.coo_array(first.astype(bool).astype(np.int8))
     return mne.stats.combine_adjacency(first, *space.shape[1:])
+
+
+def _source_links(sources: Sources) -> Any:
+    """Link sources within each hemisphere, and the closest ones within the volumes."""
+    parts = sources.located("Finding clusters")
+    blocks = [_surface_links(part)[own][:, own] for part, own in parts[: sources.n_surfaces]]
+    if volumes := parts[sources.n_surfaces :]:
+        grid = np.unique(np.concatenate([p.coordinates[p.in_use] for p, _ in volumes]), axis=0)
+        spacing = float(np.median(KDTree(grid).query(grid, k=2)[0][:, 1]))
+        points = np.concatenate([part.coordinates[own] for part, own in volumes])
+        blocks.append(near_points(points, _GRID_REACH * spacing))
+    return sparse.block_diag(blocks)
+
+
+def _surface_links(part: Anatomy) -> Any:
+    """Link the vertices of MNE's triangles of sources, or else the sources whose patches touch.
+
+    A source's patch is the part of the full surface to which no other source is nearer.
+    """
+    if part.source_faces is not None:
+        return edge_lengths({"part": Mesh(part.coordinates, part.source_faces)})
+    graph = edge_lengths({"part": part})
+    _, _, nearest = dijkstra(graph, indices=part.in_use, min_only=True, return_predecessors=True)
+    ends = nearest[np.array(graph.nonzero())]
+    ends = ends[:, (ends >= 0).all(axis=0)]  # a piece of the mesh may hold no source
+    return sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=graph.shape)
 
 
 def _sensor_links(info: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Matching places between participants: voxels by position, sensors and regions by name."""
+"""Matching places between participants: voxels and sources by position, others by name."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from neurodecode._core.masks import check_same_grid, mask_of, same_grid, voxels_of
-from neurodecode._core.selection import SAME_TIME
+from neurodecode._core.selection import same_axis
 from neurodecode._core.sensors import join_channels, pick_channels
+from neurodecode._core.sources import check_same_brain
 from neurodecode._engine.typing import Array
 from neurodecode._maps.space import Space
 
@@ -26,22 +27,25 @@ def check_alike(one: Space, other: Space, names: str) -> None:
                 f"The features of {names} cannot be matched: there are {len(labels)} and "
                 f"{len(others)}, without places or names. Give the trials mask= or info=."
             )
-        if axis in _SHARED_AXES and not _same_axis(labels, others):
+        if axis in _SHARED_AXES and not _can_match(labels, others):
+            option = "freqs" if axis == "frequency" else "times"
             raise ValueError(
                 f"The {axis} axes of {names} differ: {len(labels)} from {labels[0]:g} to "
-                f"{labels[-1]:g}, and {len(others)} from {others[0]:g} to {others[-1]:g}. Resample "
-                "them alike, and keep what they share with trials.select(times=...)."
+                f"{labels[-1]:g}, and {len(others)} from {others[0]:g} to {others[-1]:g}. Sample "
+                f"them alike, and keep what they share with trials.select({option}=...)."
             )
     if one.kind == "voxel":
         check_same_grid(one.mask, other.mask, names)
+    if one.sources is not None and other.sources is not None:
+        check_same_brain(one.sources, other.sources, names)
     sizes = [[len(mesh.coordinates) for mesh in (s.meshes or {}).values()] for s in (one, other)]
     if sizes[0] != sizes[1]:
         raise ValueError(f"The surfaces of {names} have {sizes[0]} and {sizes[1]} vertices.")
 
 
-def _same_axis(one: Array, other: Array) -> bool:
+def _can_match(one: Array, other: Array) -> bool:
     counts_samples = "i" in (one.dtype.kind, other.dtype.kind)
-    return len(one) == len(other) and (counts_samples or np.allclose(one, other, 0, SAME_TIME))
+    return len(one) == len(other) if counts_samples else same_axis(one, other)
 
 
 def positions_in(space: Space, other: Space) -> Array:
@@ -67,6 +71,9 @@ def _joined(one: Space, other: Space) -> Space:
     kind = one.kind
     if kind in _SHARED_AXES:
         return one
+    if one.sources is not None and other.sources is not None:
+        sources = one.sources.joined(other.sources)
+        return Space(one.axes | {kind: np.arange(len(sources))}, sources=sources)
     new = np.flatnonzero(~np.isin(other.keys(), one.keys()))
     axes = one.axes | {kind: np.concatenate([one.axes[kind], other.axes[kind][new]])}
     if kind == "region":

@@ -1,6 +1,7 @@
 """Placing scores that another library computed."""
 
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -48,9 +49,9 @@ def _possible_spaces(like: Any) -> list[Space]:
     whole = Space.of_features(like)
     if "time" not in whole.axes:
         return [whole]
-    times, first = whole.axes["time"], {whole.kind: whole.axes[whole.kind]}
-    square = Space({"train_time": times, "test_time": times})
-    return [whole, Space({"time": times}), square, Space(first, info=whole.info)]
+    times, sizes = whole.axes["time"], range(len(whole.axes), 0, -1)
+    spaces = [whole.along(names) for size in sizes for names in combinations(whole.axes, size)]
+    return [*spaces, Space({"train_time": times, "test_time": times})]
 
 
 def _within(image: Any, space: Space) -> Array:

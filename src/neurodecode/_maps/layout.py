@@ -13,7 +13,9 @@ from neurodecode._maps.alignment import union
 from neurodecode._maps.neighbourhoods import Neighbourhoods
 from neurodecode._maps.space import Space, time_axis
 
-_VOXEL_RADIUS, _SENSOR_RADIUS = 9.0, 40.0  # mm
+_VOXEL_RADIUS = 9.0  # mm
+_SENSOR_RADIUS = 40.0
+_SOURCE_RADIUS = 20.0
 
 
 def lay_out(
@@ -63,8 +65,9 @@ def shared_times(group: list[Participant]) -> Space:
 
 
 def windows_of_time(group: list[Participant], time_radius: float) -> list[Neighbourhoods]:
-    """Return each participant's sensors at the times near each time."""
-    return aligned(group, [Neighbourhoods.sensors(p.data, None, time_radius) for p in group])
+    """Return each participant's sensors and frequencies at the times near each time."""
+    hoods = [Neighbourhoods.sensors(p.data, None, time_radius, None) for p in group]
+    return aligned(group, hoods)
 
 
 def _around_each_feature(
@@ -83,7 +86,11 @@ def _around_each_feature(
         return Neighbourhoods.sensors(
             trials, _SENSOR_RADIUS if radius is None else radius, time_radius
         )
+    if trials.sources is not None:
+        return Neighbourhoods.sources(
+            trials, _SOURCE_RADIUS if radius is None else radius, time_radius
+        )
     raise ValueError(
-        "A searchlight needs to know where the features lie: give the trials mask= (voxels) or "
-        "info= (sensors, the only ones with a time_radius), or pass neighbourhoods=."
+        "A searchlight needs to know where the features lie: give the trials mask= (voxels, which "
+        "have no time_radius), info= (sensors) or sources=, or pass neighbourhoods=."
     )

@@ -1,33 +1,32 @@
 """The features that a searchlight analyses together."""
 
 import math
-import numbers
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
-from neurodecode._core.labels import quote
 from neurodecode._core.masks import affine_in_mm, inside, load_mask, voxels_of
-from neurodecode._core.sensors import sensor_positions
 from neurodecode._core.trials import Trials
-from neurodecode._engine.chunks import spans
 from neurodecode._engine.jit import kernel
 from neurodecode._engine.typing import Array
 from neurodecode._maps.alignment import check_alike, positions_in
+from neurodecode._maps.nearness import (
+    SLACK,
+    check_radius,
+    check_size,
+    near_on_axis,
+    near_on_surface,
+    near_sensors,
+    near_sources,
+    near_times,
+)
 from neurodecode._maps.regions import region_space
 from neurodecode._maps.space import Space, time_axis
 from neurodecode._maps.surfaces import edge_lengths, load_meshes
-
-MAX_MEMBERS = 1_000_000_000
-
-_CLOSEST_SENSORS = 10.0  # mm
-_SLACK = 1 + 1e-6  # a place exactly at the radius is inside, even under a float32 affine
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,13 +48,13 @@ class Neighbourhoods:
         """Take, around every voxel of a mask, its voxels within `radius` mm, through the affine."""
         mask = load_mask(mask)
         grid, axes = inside(mask), affine_in_mm(mask)[:3, :3]
-        limit = _length(radius, "radius") * _SLACK
+        limit = check_radius(radius, "radius") * SLACK
         reach = limit * np.linalg.norm(np.linalg.inv(axes), axis=1)
         reach = np.minimum(reach, np.array(grid.shape) - 1).astype(int)
         steps = np.indices(2 * reach + 1).reshape(3, -1).T - reach
         steps = steps[np.linalg.norm(steps @ axes.T, axis=1) <= limit]
         n_voxels = int(grid.sum())
-        _check_size(n_voxels * len(steps))
+        check_size(n_voxels * len(steps))
         padded = np.pad(grid, [(r, r) for r in reach])
         numbers = np.full(padded.size, -1, dtype=np.int32)
         centres = np.flatnonzero(padded)
@@ -79,7 +78,7 @@ class Neighbourhoods:
             The vertices that the data's columns hold, counting through both hemispheres.
         """
         meshes = load_meshes(mesh)
-        limit, graph = _length(radius, "radius") * _SLACK, edge_lengths(meshes)
+        limit, graph = check_radius(radius, "radius") * SLACK, edge_lengths(meshes)
         if 0 < limit < graph.data.min():
             raise ValueError(
                 f"radius is in mm, so {radius:g} holds no neighbour: the mesh's edges are about "
@@ -87,25 +86,7 @@ class Neighbourhoods:
             )
         points = np.concatenate([part.coordinates for part in meshes.values()])
         kept = np.arange(len(points))[slice(None) if vertices is None else np.asarray(vertices)]
-        tree, blocks, size = KDTree(points), [], 0
-        order = kept[KDTree(points[kept]).indices]  # neighbours stay together
-        columns = np.full(len(points), -1)
-        columns[kept] = np.arange(len(kept))
-        for span in spans(len(order), 256):  # no path is shorter than the straight line
-            middle = points[order[span]].mean(axis=0)
-            reach = limit + _SLACK * np.linalg.norm(points[order[span]] - middle, axis=1).max()
-            near = np.sort(tree.query_ball_point(middle, reach))
-            lengths = dijkstra(
-                graph[near][:, near], indices=near.searchsorted(order[span]), limit=limit
-            )
-            centres, members = np.nonzero((lengths <= limit) & (columns[near] >= 0))
-            blocks.append(
-                np.array([columns[order[span]][centres], columns[near][members]], np.int32)
-            )
-            size += len(members)
-            _check_size(size * len(order) // span.stop)
-        links = np.concatenate(blocks, axis=1)
-        matrix = sparse.csr_array((np.ones(size, bool), tuple(links)), shape=(len(kept),) * 2)
+        matrix = near_on_surface(graph, points, kept, radius)
         features = Space({"feature": np.arange(len(kept))})
         return cls._from_sparse(
             matrix, features, Space({"vertex": kept}, meshes=meshes), {"radius": radius}
@@ -113,38 +94,94 @@ class Neighbourhoods:
 
     @classmethod
     def sensors(
-        cls, trials: Trials, radius: float | None, time_radius: float | None = None
+        cls,
+        trials: Trials,
+        radius: float | None,
+        time_radius: float | None = None,
+        frequency_radius: float | None = 0.0,
     ) -> Self:
-        """Take the sensors near each sensor, the times near each time, or both.
+        """Take the sensors near each sensor, at the frequencies and times near each of those.
+
+        A radius of None puts all of its axis together, so that the map lacks that axis.
 
         Parameters
         ----------
         trials : Trials
-            With the positions in ``info``. Without ``times``, time is counted in samples.
+            With the positions in ``info``. Without ``times`` or ``freqs``, those count in steps.
         radius : float or None
-            In mm. None puts all sensors together, so the map has no axis of sensors.
+            In mm.
         time_radius : float, optional
-            In seconds on each side. None puts all times together.
+            In seconds on each side.
+        frequency_radius : float or None, default=0
+            In Hz on each side, for trials with frequencies. By default each stands alone.
         """
-        if radius is None and time_radius is None:
-            raise ValueError("Give radius, time_radius or both.")
-        n_sensors, n_times = trials.data.shape[1], math.prod(trials.data.shape[2:])
-        axes = {}
-        near = sparse.csr_array(np.ones((1, n_sensors), bool))
-        during = sparse.csr_array(np.ones((1, n_times), bool))
+        near = None
         if radius is not None:
-            near = _near_sensors(trials.info, _length(radius, "radius"))
-            axes["sensor"] = np.array(trials.info["ch_names"])
+            if trials.sources is not None:
+                raise ValueError("These trials hold sources: use Neighbourhoods.sources.")
+            near = near_sensors(trials.info, check_radius(radius, "radius"))
+        return cls._along_axes(trials, near, radius, time_radius, frequency_radius)
+
+    @classmethod
+    def sources(
+        cls,
+        trials: Trials,
+        radius: float | None,
+        time_radius: float | None = None,
+        frequency_radius: float | None = 0.0,
+    ) -> Self:
+        """Take the sources near each source, at the times near each time.
+
+        On a surface, distances run along the edges of the full cortical mesh, as those of
+        `mne.add_source_space_distances` do. In volumes they are straight. A neighbourhood holds
+        sources of one hemisphere, or of the volumes.
+
+        Parameters
+        ----------
+        trials : Trials
+            Source estimates that were read with ``src=``.
+        radius, time_radius, frequency_radius
+            As in `sensors`.
+        """
+        if trials.sources is None:
+            raise ValueError("These trials hold no sources: read source estimates, with src=.")
+        near = None
+        if radius is not None:
+            near = near_sources(trials.sources, check_radius(radius, "radius"))
+        return cls._along_axes(trials, near, radius, time_radius, frequency_radius)
+
+    @classmethod
+    def _along_axes(
+        cls,
+        trials: Trials,
+        near: Any,
+        radius: float | None,
+        time_radius: float | None,
+        frequency_radius: float | None,
+    ) -> Self:
+        """Combine the sensors or sources that are `near` with nearby frequencies and times."""
+        features = Space.of_features(trials)
+        reach = {"radius": radius, "time_radius": time_radius}
+        links = {} if near is None else {features.kind: near}
+        if "frequency" in features.axes:
+            reach["frequency_radius"] = frequency_radius
+            if frequency_radius is not None:
+                hertz = check_radius(frequency_radius, "frequency_radius")
+                links["frequency"] = near_on_axis(features.axes["frequency"], hertz)
+        elif frequency_radius:
+            raise ValueError("These trials have no frequencies; leave frequency_radius unset.")
         if time_radius is not None:
-            axes["time"] = time_axis(trials)
-            during = _near_times(axes["time"], _length(time_radius, "time_radius"))
-        _check_size(near.nnz * during.nnz)
-        matrix = sparse.kron(near, during, format="csr")
+            links["time"] = near_times(time_axis(trials), check_radius(time_radius, "time_radius"))
+        if not links:
+            raise ValueError("Give radius, time_radius or both.")
+        factors = [
+            links[axis] if axis in links else sparse.csr_array(np.ones((1, len(labels)), bool))
+            for axis, labels in features.axes.items()
+        ]
+        check_size(math.prod(factor.nnz for factor in factors))
+        matrix = reduce(partial(sparse.kron, format="csr"), factors)
         matrix.eliminate_zeros()
-        space = Space(axes, info=None if radius is None else trials.info)
-        return cls._from_sparse(
-            matrix, Space.of_features(trials), space, {"radius": radius, "time_radius": time_radius}
-        )
+        return cls._from_sparse(matrix, features, features.along(links), reach)
 
     @classmethod
     def regions(cls, atlas: Any, mask: Any, names: Any = None) -> Self:
@@ -253,54 +290,3 @@ def _collect(numbers: Array, centres: Array, offsets: Array, starts: Array, memb
             members[count] = number = numbers[np.uintp(centres[k] + offset)]
             count += number >= 0
         starts[k + 1] = count
-
-
-def _length(value: Any, name: str) -> float:
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
-        raise ValueError(f"{name} must be a finite number, 0 or more; got {value!r}.")
-    return float(value)
-
-
-def _check_size(n_members: int) -> None:
-    if n_members > MAX_MEMBERS:
-        raise MemoryError(
-            f"These neighbourhoods would hold {n_members:,} features in all, and the limit is "
-            f"{MAX_MEMBERS:,}. Use a smaller radius."
-        )
-
-
-def _near_times(times: Array, radius: float) -> Any:
-    """Return the sparse matrix that links each time with those within a radius."""
-    if times.dtype.kind == "f" and len(times) > 1 and radius >= max(np.ptp(times), 1):
-        raise ValueError(
-            f"time_radius is in seconds, not ms: {radius:g} spans all {np.ptp(times):g} s of the "
-            f"trials. Try {radius / 1e3:g}."
-        )
-    first = times.searchsorted(times - radius * _SLACK)
-    end = times.searchsorted(times + radius * _SLACK, "right")
-    _check_size(int((end - first).sum()))
-    columns = np.concatenate([np.arange(*ends) for ends in zip(first, end, strict=True)])
-    starts = np.append(0, (end - first).cumsum())
-    return sparse.csr_array((np.ones(len(columns), bool), columns, starts))
-
-
-def _near_sensors(info: Any, radius: float) -> Any:
-    """Return the sparse matrix that links each sensor with those within a radius."""
-    if info is None:
-        raise ValueError("A radius over sensors needs their positions: give the trials info=.")
-    positions = 1e3 * sensor_positions(info)
-    if (unknown := np.isnan(positions[:, 0])).any():
-        names = quote(np.array(info["ch_names"])[unknown])
-        raise ValueError(f"info has no position for {names}. Add them with info.set_montage.")
-    types = np.array(info.get_channel_types())
-    on_device = np.isin(types, ["mag", "grad"])
-    if info["dev_head_t"] is not None and not on_device.all():  # EEG lies in the head's frame
-        move = info["dev_head_t"]["trans"]
-        positions[on_device] = positions[on_device] @ move[:3, :3].T + 1e3 * move[:3, 3]
-    distances = cdist(positions, positions)
-    if 0 < radius < distances[distances > 0.1].min(initial=_CLOSEST_SENSORS):
-        raise ValueError(
-            f"radius is in mm, not metres or cm, so {radius:g} holds no neighbour. Try 40, or 0 "
-            "for single sensors."
-        )
-    return sparse.csr_array(distances <= radius * _SLACK)

@@ -44,7 +44,7 @@ _QUESTIONS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ScoreMap(Result):
-    """A score for each voxel, vertex, region, sensor or time.
+    """A score for each voxel, vertex, region, sensor, source, frequency or time.
 
     A group's map covers every place that anyone has. ``one - other`` is the difference between two
     maps of the same participants, which `cluster_pvalues` tests.
@@ -98,14 +98,14 @@ class ScoreMap(Result):
         participant_scores : array of shape (n_participants, ...), or a list or dict of maps
             Arrays, or NIfTI images on the grid of the mask. NaN marks a place that someone lacks.
         like : Trials, Neighbourhoods or ScoreMap
-            What says where the scores lie. Of trials, they may lie over the voxels, sensors,
-            times, sensors x times, or training x test times.
+            What says where the scores lie. Of trials, they may lie over any of their axes, in
+            order, such as sensors x times; or over training x test times.
         chance : float
             The expected score without information.
         statistic : str, default="score"
             What the scores are, for plots and tables.
         axes : str or tuple of str, optional
-            Such as "time" or ("sensor", "time"), where the shape of the scores leaves that open.
+            Such as "time" or ("frequency", "time"), where the scores' shape leaves that open.
         min_participants : int, optional
             How many must have a place for it to have a score. The default is half.
         """
@@ -181,6 +181,11 @@ class ScoreMap(Result):
         return self._space.axes.get("time", self._space.axes.get("test_time"))
 
     @property
+    def freqs(self) -> Array | None:
+        """The frequencies, if the map has any."""
+        return self._space.axes.get("frequency")
+
+    @property
     def _chances(self) -> Array:
         own = self.chance if self._own_chance is None else self._own_chance
         return np.broadcast_to(own, self.participant_scores.shape)
@@ -236,6 +241,20 @@ class ScoreMap(Result):
     def to_evoked(self, values: Any = "scores") -> Any:
         """Return a map of sensors as an `mne.Evoked`. Plot it with ``scalings=1``."""
         return self._space.to_evoked(self._values(values))
+
+    def to_tfr(self, values: Any = "scores") -> Any:
+        """Return a map over frequencies as an `mne.time_frequency.AverageTFR`.
+
+        A map without sensors has one channel, "all", and one without times has the time 0.
+        """
+        return self._space.to_tfr(self._values(values))
+
+    def to_stc(self, values: Any = "scores") -> Any:
+        """Return a map of sources as MNE's surface, volume or mixed source estimate.
+
+        A map without times has the time 0.
+        """
+        return self._space.to_stc(self._values(values))
 
     def cluster_pvalues(
         self,

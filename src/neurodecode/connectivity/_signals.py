@@ -16,6 +16,11 @@ EVERY = slice(0, None)
 def as_signals(X: Any, *, allow_single: bool = False) -> tuple[Array, bool]:
     """Return trials x sensors x times without a copy, and whether `X` was a single trial."""
     data = X.data if isinstance(X, Trials) else as_numbers(X, "X")
+    if isinstance(X, Trials) and data.ndim == 4:
+        raise ValueError(
+            "Connectivity takes signals of trials x sensors x times, but these trials have "
+            "frequencies. Read the epochs themselves; coherence takes a band of frequencies."
+        )
     single = allow_single and data.ndim == 2 and not isinstance(X, Trials)
     if (data.ndim != 3 and not single) or data.size == 0 or data.shape[-1] < 2:
         raise ValueError(

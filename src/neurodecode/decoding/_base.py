@@ -1,4 +1,4 @@
-"""What the estimators of this package share: input of 2 or 3 axes, and scores to predictions."""
+"""What the estimators of this package share: input of 2 to 4 axes, and scores to predictions."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -25,8 +25,8 @@ class TrialEstimator(BaseEstimator):
         X, y = validate_data(self, X, y, reset=reset, **_UNCHECKED)
         if y.dtype.kind not in "biuU":
             check_classification_targets(y)
-        if X.ndim > 3 or X.size == 0:
-            raise ValueError(f"X must have 2 or 3 axes, none of them empty; got shape {X.shape}.")
+        if X.ndim > 4 or X.size == 0:
+            raise ValueError(f"X must have 2 to 4 axes, none of them empty; got shape {X.shape}.")
         absent = np.isnan(X[0]).ravel()
         if reset:
             self._shape, self._absent = X.shape[1:], absent

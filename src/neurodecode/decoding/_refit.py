@@ -249,8 +249,9 @@ def _at_all_times(fold: int, decoder: RefittedMap, X: Array, time: int, plan: Pl
     """Fit at one time, and predict a fold's items at every time from the same sensors."""
     refitter, blocks, n_times = decoder.refitter, _blocks(plan, fold), decoder._n_times
     fitted, features = refitter.fitted(X, plan, fold), decoder._features(time)
-    kept = refitter.usable[features] if X[0].size < len(features) else slice(None)
     data, units = refitter.responses.data, refitter.responses.units
+    live = refitter.usable[features].reshape(-1, X[0, 0].size)  # stacked, whole sensors are kept
+    kept = live.any(axis=1).repeat(live.shape[1]) if X[0].size < len(features) else slice(None)
     scale = np.ones(len(features))
     if units is not None and X.ndim == 2:
         scale = units.repeat(len(features) // len(units))

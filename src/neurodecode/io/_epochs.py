@@ -1,14 +1,18 @@
-"""M/EEG epochs and averages, as MNE's objects or as files."""
+"""M/EEG epochs, averages and source estimates, as MNE's objects or as files."""
 
 import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from neurodecode._core.labels import quote
+from neurodecode._core.sensors import pick_channels
 from neurodecode._core.trials import Trials
+from neurodecode._engine.optional import require
 from neurodecode._engine.typing import Array
 from neurodecode.io._cells import find_column
 from neurodecode.io._eeglab import read_eeglab
@@ -16,79 +20,110 @@ from neurodecode.io._events import is_label
 from neurodecode.io._fieldtrip import read_fieldtrip
 from neurodecode.io._files import existing_file, reading
 from neurodecode.io._recording import CONTINUOUS, Recording
-
-_SAME_TIME = 1e-6  # seconds; a FIF file holds times in single precision
+from neurodecode.io._sensor_objects import from_averages, from_epochs
+from neurodecode.io._source_estimates import from_estimates, is_estimate
 
 
 def read_epochs(
-    epochs: Any, label: str | int | None = None, *, picks: Any = None, runs: Any = None
+    epochs: Any, label: Any = None, *, picks: Any = None, runs: Any = None, src: Any = None
 ) -> Trials:
     """Read M/EEG epochs into trials x sensors x times.
 
-    Projectors that are not yet active are applied, as MNE does when it reads a file.
+    Time-frequency data become trials x sensors x frequencies x times, and source estimates trials
+    x sources x times. Projectors that are not yet active are applied to epochs and to
+    `mne.Evoked`, as MNE does when it reads a file.
 
     Parameters
     ----------
-    epochs : mne.Epochs, list of mne.Evoked or path
-        Objects, which are not changed, or a file: FIF, EEGLAB (``.set``) or FieldTrip (``.mat``).
-        Each `mne.Evoked` is one trial, with the channels that all of them have.
-    label : str or int, optional
-        The metadata column of words or classes. The default is the event names, the type of
-        EEGLAB's event at latency 0, the first column of FieldTrip's ``trialinfo``, or the comment
-        of an `mne.Evoked`. Epochs that have no value there are left out and counted.
+    epochs : mne.Epochs, EpochsTFR, list or path
+        Objects, which are not changed, or a file: FIF, MNE's ``-tfr.h5``, EEGLAB (``.set``) or
+        FieldTrip (``.mat``). A list or generator holds an `mne.Evoked`, ``AverageTFR`` or source
+        estimate for each trial. Averages are read with the channels that all of them have.
+    label : str, int, array-like or mne.Epochs, optional
+        The metadata column of words or classes, or a value for each trial, or the epochs that
+        source estimates came from, which give their event names and metadata. The default is the
+        event names, the type of EEGLAB's event at latency 0, the first column of FieldTrip's
+        ``trialinfo``, or an average's comment. Epochs without a value are left out and counted.
     picks : str or list, optional
         Channel types, names or positions, as in MNE. The default is all data channels, which
         reference sensors are not. Channels marked as bad are left out unless they are named; those
         then lose the mark.
-    runs : str or int, optional
-        The metadata column that holds each epoch's recording block.
+    runs : str, int or array-like, optional
+        Each epoch's recording block: a metadata column, or a value for each trial.
+    src : mne.SourceSpaces or path, optional
+        Where the sources of source estimates lie, which searchlights and clusters need. The
+        forward solution or inverse operator that holds the source space will do.
 
     Returns
     -------
     Trials
-        In the recording's units, with its ``metadata``, ``info`` and ``times``.
+        In the recording's units, with its ``metadata`` and ``times``, its ``info`` or ``sources``,
+        and any ``freqs``.
     """
     import mne
 
     source = epochs if isinstance(epochs, str | os.PathLike) else "these epochs"
     with mne.use_log_level("error"):
-        recording = _recording(epochs)
-        channels = _channels(recording.info, picks)
-        info = mne.pick_info(recording.info, channels)
-    info["bads"] = []  # any that remain were asked for
-    labels = _labels(recording, label, source)
+        recording = _recording(epochs, src)
+        if isinstance(label, mne.BaseEpochs):
+            recording, label = _described_by(recording, label), None
+        if recording.sources is None:
+            if src is not None:
+                raise ValueError(
+                    "src= is for source estimates, but these are sensors. Leave it out."
+                )
+            recording = _of_channels(recording, picks)
+        elif picks is not None:
+            raise ValueError(
+                "Source estimates have no channels to pick. Leave picks= out; for a region, pass "
+                "stc.in_label(region) of each."
+            )
+    if label is None and recording.names is None:
+        raise ValueError(recording.why_unnamed)
+    labels = _values(recording, recording.names if label is None else label, source, "label")
     rows = np.flatnonzero(is_label(labels))
     if not rows.size:
         raise ValueError(f"No trial of {source} has a label. Choose a metadata column with label=.")
     return Trials(
-        recording.data[np.ix_(rows, channels)],
+        recording.data if len(rows) == len(labels) else recording.data[rows],
         labels[rows],
-        runs=None if runs is None else _column(recording, runs, source, "runs")[rows],
+        runs=None if runs is None else _values(recording, runs, source, "runs")[rows],
         metadata=None if recording.metadata is None else recording.metadata.iloc[rows],
-        info=info,
+        info=recording.info,
         times=recording.times,
+        freqs=recording.freqs,
+        sources=recording.sources,
         left_out={
             "dropped epochs": recording.n_dropped,
             "unlabelled epochs": len(labels) - len(rows),
-            "channels": recording.n_missing_channels + recording.info["nchan"] - len(channels),
+            "channels": recording.n_missing_channels,
         },
     )
 
 
-def _recording(source: Any) -> Recording:
+def _recording(source: Any, src: Any = None) -> Recording:
     import mne
+    from mne.time_frequency import AverageTFR, EpochsTFR
 
     if isinstance(source, str | os.PathLike):
         return _read_file(existing_file(source))
-    if isinstance(source, mne.BaseEpochs):
-        return _from_epochs(source)
-    items = list(source) if isinstance(source, list | tuple) else [source]
-    if items and all(isinstance(item, mne.Evoked) for item in items):
-        return _from_evokeds(items)
-    kinds = quote(sorted({type(item).__name__ for item in items})) or "an empty list"
+    if isinstance(source, mne.BaseEpochs | EpochsTFR):
+        return from_epochs(source)
+    # Some of MNE's containers are iterators too, over bare arrays.
+    is_series = isinstance(source, list | tuple | Iterator) and not hasattr(source, "info")
+    series = iter(source if is_series else [source])
+    items = list(islice(series, 1))
+    if items and is_estimate(items[0]):
+        return from_estimates(items[0], series, src)
+    items += series
+    for average_type in mne.Evoked, AverageTFR:
+        if items and all(isinstance(item, average_type) for item in items):
+            return from_averages(items)
+    kinds = quote(sorted({type(item).__name__ for item in items}))
     raise TypeError(
-        f"Expected one mne.Epochs, a list of mne.Evoked or one path, got {kinds}. "
-        f"Join several Epochs with mne.concatenate_epochs. {CONTINUOUS}"
+        "Expected one mne.Epochs, EpochsTFR or path, or a list of mne.Evoked, of AverageTFR or of "
+        f"source estimates; got {kinds or 'an empty list, or a generator that is used up'}. Read "
+        f"several Epochs one by one, and join them with nd.Trials.concatenate. {CONTINUOUS}"
     )
 
 
@@ -107,67 +142,43 @@ def _read_file(file: Path) -> Recording:
         if content == "raw":
             raise ValueError(f"{file} holds raw data, not trials. {CONTINUOUS}")
         return _recording(objects)
+    if name.endswith((".h5", ".hdf5")):
+        require("h5io", "Reading MNE's time-frequency files")
+        with reading(file, "MNE's time-frequency data"):
+            objects = mne.time_frequency.read_tfrs(file)
+        return _recording(objects)
     if name.endswith(".set"):
         return read_eeglab(file)
     if name.endswith(".mat"):
         return read_fieldtrip(file)
-    raise ValueError(f"{file} is not a file of epochs (.fif, .set or .mat). {CONTINUOUS}")
+    raise ValueError(f"{file} is not a file of epochs (.fif, -tfr.h5, .set or .mat). {CONTINUOUS}")
 
 
-def _projected(signals: Any) -> Any:
-    """Return epochs or an average with every projector applied, copying them only for that."""
-    if all(projector["active"] for projector in signals.info["projs"]):
-        return signals
-    return signals.copy().apply_proj()
-
-
-def _from_epochs(epochs: Any) -> Recording:
-    if not epochs.preload:
-        epochs = epochs.copy().load_data()  # loading drops bad epochs, so it precedes labels
-    if not len(epochs):
-        raise ValueError("Every epoch was dropped. See epochs.drop_log for the reasons.")
-    epochs = _projected(epochs)
-    by_code = {code: name for name, code in epochs.event_id.items()}
-    names = None
-    if len(by_code) == len(epochs.event_id):
-        names = np.array([by_code[code] for code in epochs.events[:, 2]], dtype=object)
-    n_dropped = sum(bool(reasons) and "IGNORED" not in reasons for reasons in epochs.drop_log)
-    data = epochs.get_data(copy=False)
-    return Recording(data, epochs.info, epochs.times, names, epochs.metadata, n_dropped)
-
-
-def _from_evokeds(evokeds: list[Any]) -> Recording:
-    """Stack averages by channel name. A channel that is bad in any of them is bad."""
-    import mne
-
-    first = evokeds[0]
-    for k, evoked in enumerate(evokeds):
-        if not is_label(np.array([evoked.comment]))[0]:
-            raise ValueError(f"The Evoked at position {k} has no comment. Set that to its word.")
-        same_shape = evoked.times.shape == first.times.shape
-        if not same_shape or not np.allclose(evoked.times, first.times, rtol=0, atol=_SAME_TIME):
-            raise ValueError(
-                f"The Evoked at positions 0 and {k} ({first.comment!r}, {evoked.comment!r}) differ "
-                "in their times. Give them the same with their methods resample and crop."
-            )
-    evokeds = [_projected(evoked) for evoked in evokeds]
-    present = [set(evoked.ch_names) for evoked in evokeds]
-    shared = sorted(set.intersection(*present), key=first.ch_names.index)
-    if not shared:
-        raise ValueError("No channel is in every Evoked. Name them alike with rename_channels.")
-    rows = [mne.pick_channels(evoked.ch_names, shared, ordered=True) for evoked in evokeds]
-    info = mne.pick_info(evokeds[0].info, rows[0])
-    bads = {name for evoked in evokeds for name in evoked.info["bads"]}
-    info["bads"] = [name for name in shared if name in bads]
-    metadata = pd.DataFrame([{"comment": x.comment, "nave": x.nave} for x in evokeds])
-    return Recording(
-        np.stack([evoked.data[own] for evoked, own in zip(evokeds, rows, strict=True)]),
-        info,
-        first.times,
-        metadata["comment"].to_numpy(dtype=object),
-        metadata,
-        n_missing_channels=len(set.union(*present)) - len(shared),
+def _described_by(recording: Recording, epochs: Any) -> Recording:
+    """Give trials the event names and metadata of the epochs that they were computed from."""
+    origin = from_epochs(epochs)
+    if len(origin.data) != len(recording.data):
+        raise ValueError(
+            f"label= has {len(origin.data)} epochs, but there are {len(recording.data)} trials. "
+            "Pass the very epochs that the trials were computed from."
+        )
+    return replace(
+        recording,
+        names=origin.names,
+        why_unnamed=origin.why_unnamed,
+        metadata=origin.metadata,
+        n_dropped=origin.n_dropped,
     )
+
+
+def _of_channels(recording: Recording, picks: Any) -> Recording:
+    """Return a copy of some channels, and count the others as missing."""
+    channels = _channels(recording.info, picks)
+    info = pick_channels(recording.info, channels)
+    info["bads"] = []  # any that remain were asked for
+    n_missing = recording.n_missing_channels + recording.info["nchan"] - len(channels)
+    data = recording.data.take(channels, axis=1)
+    return replace(recording, data=data, info=info, n_missing_channels=n_missing)
 
 
 def _channels(info: Any, picks: Any) -> Array:
@@ -189,22 +200,29 @@ def _channels(info: Any, picks: Any) -> Array:
     return mne.pick_channels(info["ch_names"], probe.ch_names, ordered=True)
 
 
-def _labels(recording: Recording, label: Any, source: Any) -> Array:
-    if label is not None:
-        return _column(recording, label, source, "label")
-    if recording.names is None:
-        raise ValueError(
-            f"Several event names of {source} share one code in event_id. "
-            "Give each a code of its own, or name a metadata column with label=."
+def _values(recording: Recording, given: Any, source: Any, argument: str) -> Array:
+    """Return a value for each trial, given those or the name of a metadata column."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return _column(recording, given, source, argument)
+    if hasattr(given, "event_id"):
+        raise TypeError(
+            f"{argument}= cannot be {type(given).__name__}. Pass a value for each trial, such as "
+            "epochs.metadata[name]."
         )
-    return recording.names
+    values = np.array(given if hasattr(given, "__array__") else list(given), dtype=object)
+    if values.shape != (len(recording.data),):
+        raise ValueError(
+            f"{argument}= has shape {values.shape}, but there are {len(recording.data)} trials. "
+            "Give one value for each, and none for epochs that were dropped."
+        )
+    return values
 
 
 def _column(recording: Recording, name: Any, source: Any, argument: str) -> Array:
     if (metadata := recording.metadata) is None:
         raise ValueError(
             f"{argument}={name!r} names a metadata column, but there is no metadata in {source}. "
-            f"Leave {argument} out, or give the epochs metadata first."
+            f"Pass {argument}= a value for each trial, or give the epochs metadata first."
         )
     owner = f"The metadata of {source}"
     column = find_column(list(metadata), name, owner, f"Choose one with {argument}=.")

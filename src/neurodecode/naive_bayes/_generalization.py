@@ -28,7 +28,7 @@ class _TimeWeights(NamedTuple):
     @classmethod
     def create(cls, fitted: Fitted, fold: int) -> Self:
         responses, plan, offsets, moments, _ = fitted
-        shape, n_features = responses.data.shape[1:], responses.n_features
+        shape, n_features = responses.shape_by_time, responses.n_features
         means: Array = np.empty((len(moments.means), n_features))
         precision: Array = np.empty(n_features)
         for features in spans(n_features, 8 * TILE):
@@ -51,7 +51,7 @@ class _TimeWeights(NamedTuple):
 
 def across_times(items: slice, fitted: Fitted, device: str | None) -> Array:
     """Return the items' share of the accuracy, for training time x test time."""
-    folds, (_, n_sensors, n_times) = fitted.plan.item_folds[items], fitted.responses.data.shape
+    folds, (n_sensors, n_times) = fitted.plan.item_folds[items], fitted.responses.shape_by_time
     total = np.zeros((n_times, n_times))
     item_bytes = 8 * n_times * (n_sensors + n_times * fitted.plan.counts.shape[1])
     size = 4 * WORKING_SET // item_bytes if device is None else batch_size(device, 3 * item_bytes)
@@ -72,7 +72,7 @@ def _generalize(
     data, plan = fitted.responses.data, fitted.plan
     blocks, truth, weights = plan.blocks[items], plan.truth[items], fitted.weights[items]
     x = data[blocks[:, 0]] if blocks.shape[1] == 1 else data[blocks].mean(axis=1, dtype=np.float64)
-    x = (x - model.origin) * model.scale
+    x = (x.reshape(len(x), -1, x.shape[-1]) - model.origin) * model.scale
     n_sensors, n_times = x.shape[1:]
     if device is not None:
         torch, put = torch_on(device)

@@ -63,7 +63,7 @@ class LocalBayes(NamedTuple):
             chunks = fitted.item_spans(max(1, n_scores // n_classes))
             parts = Run().map(in_neighbourhoods, chunks, fitted, starts, members)
         else:
-            empty = ~live.reshape(self.responses.data.shape[1:]).any(axis=0)
+            empty = ~live.reshape(self.responses.shape_by_time).any(axis=0)
             enough = max(largest_fold, 4 * len(plan.blocks) // ENOUGH_CHUNKS, BATCH // len(live))
             n_items = min(enough, LONGEST // (2 * len(live)) + 1)
             if self.layout.generalize:
@@ -78,7 +78,7 @@ class LocalBayes(NamedTuple):
 
 def at_each_time(items: slice, fitted: Fitted) -> Array:
     """Return the items' share of the accuracy at each time."""
-    _, n_sensors, n_times = fitted.responses.data.shape
+    n_sensors, n_times = fitted.responses.shape_by_time
     priors = fitted.log_priors(items)
     scores = padded((*priors.shape, n_times))
     scores[:] = priors[..., None]

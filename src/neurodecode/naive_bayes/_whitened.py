@@ -71,6 +71,11 @@ class WhitenedGaussianNB(ScoringClassifier):
         """Learn the classes `y` of the trials `X`, and their noise."""
         grids = _grid(self.sensor_shrinkage, "sensor"), _grid(self.time_shrinkage, "time")
         trials = self._training_trials(X, y)
+        if len(self._shape) > 2:
+            raise ValueError(
+                "WhitenedGaussianNB whitens sensors and times, but these trials also have "
+                "frequencies. Use PooledGaussianNB or ShrinkageLDA."
+            )
         if max(self._shape) > MAX_AXIS:
             raise ValueError(
                 f"Trials of shape {self._shape} are too large to whiten: the limit is {MAX_AXIS:,} "
