@@ -78,6 +78,19 @@ def axes_taken(estimator: Any) -> set[int]:
     return {2} if library in ("sklearn", "neurodecode") and not wraps_others else set()
 
 
+def shape_of_sensor(estimator: Any, n_freqs: int, n_times: int) -> tuple[int, ...]:
+    """Return how an estimator gets a sensor's power, so that it takes no frequency for a time."""
+    if axes_taken(estimator) != {3}:
+        return n_freqs, n_times
+    if n_freqs > 1:
+        raise ValueError(
+            f"{type(_first_step(estimator)).__name__} takes sensors x times, but these trials also "
+            "have frequencies. Keep one with trials.select(freqs=(f, f)), or use an estimator of "
+            "flattened trials."
+        )
+    return (n_times,)
+
+
 def knows_the_sensors(estimator: Any) -> bool:
     """Tell whether an estimator was set up for exactly the trials' sensors."""
     names = ("info", "feature_weights")

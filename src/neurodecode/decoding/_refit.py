@@ -21,6 +21,7 @@ from neurodecode.decoding._estimators import (
     own_source,
     predict,
     seeded,
+    shape_of_sensor,
 )
 from neurodecode.decoding._plan import Plan
 from neurodecode.decoding._scorer import Layout, Predicted, Task
@@ -103,6 +104,9 @@ class _Refitter:
             by_sensor = by_sensor[self.usable[by_sensor].any(axis=1)]
         values = self._values(replace(self.responses, units=None), by_sensor.ravel(), dtype)
         inner = data.shape[2:] if by_sensor.shape[1] == n_inner else by_sensor.shape[1:]
+        if data.ndim == 4:
+            n_freqs = len(np.unique(by_sensor[0] // data.shape[-1]))
+            inner = shape_of_sensor(self.estimator, n_freqs, by_sensor.shape[1] // n_freqs)
         return values.reshape(len(data), len(by_sensor), *inner)
 
     def _values(self, responses: Responses, features: Array, dtype: type) -> Array:

@@ -1,5 +1,6 @@
 """MNE's epochs and averages of sensors, over time or over frequency and time."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,8 @@ from neurodecode._core.selection import same_axis
 from neurodecode.io._events import is_label
 from neurodecode.io._recording import Recording
 
+# What MNE writes as the comment of an average whose condition it has forgotten.
+_NO_CONDITION = re.compile(r".+ of \d+ EpochsTFRs?|Grand average \(n = \d+\)")
 _SHARED_CODE = (
     "Several event names share one code in event_id. Give each a code of its own, or pass label= "
     "with a metadata column."
@@ -52,7 +55,7 @@ def from_averages(averages: list[Any]) -> Recording:
     info["bads"] = [name for name in shared if name in bads]
     metadata = pd.DataFrame([{"comment": x.comment, "nave": x.nave} for x in averages])
     comments = metadata["comment"].to_numpy(dtype=object)
-    is_named = is_label(comments)
+    is_named = is_label(comments) & [not _NO_CONDITION.fullmatch(str(x)) for x in comments]
     recording = Recording(
         np.stack([average.data[own] for average, own in zip(averages, rows, strict=True)]),
         info,
@@ -60,8 +63,8 @@ def from_averages(averages: list[Any]) -> Recording:
         comments if is_named.all() else None,
         metadata,
         n_missing_channels=len(set.union(*present)) - len(shared),
-        why_unnamed=f"The {kind} at position {is_named.argmin()} has no comment. Set that to its "
-        "word, or pass label= with a value for each.",
+        why_unnamed=f"The {kind} at position {is_named.argmin()} has no comment that names its word. "
+        "Set its comment, or pass label= with a value for each.",
     )
     return _with_freqs(recording, first)
 

@@ -71,10 +71,10 @@ class WhitenedGaussianNB(ScoringClassifier):
         """Learn the classes `y` of the trials `X`, and their noise."""
         grids = _grid(self.sensor_shrinkage, "sensor"), _grid(self.time_shrinkage, "time")
         trials = self._training_trials(X, y)
-        if len(self._shape) > 2:
+        if len(self._shape) > 2 and self._shape[1] > 1:
             raise ValueError(
                 "WhitenedGaussianNB whitens sensors and times, but these trials also have "
-                "frequencies. Use PooledGaussianNB or ShrinkageLDA."
+                "frequencies. Keep one with trials.select(freqs=(f, f)), or use PooledGaussianNB."
             )
         if max(self._shape) > MAX_AXIS:
             raise ValueError(
