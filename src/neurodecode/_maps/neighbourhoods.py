@@ -124,11 +124,7 @@ class Neighbourhoods:
 
     @classmethod
     def sources(
-        cls,
-        trials: Trials,
-        radius: float | None,
-        time_radius: float | None = None,
-        frequency_radius: float | None = 0.0,
+        cls, trials: Trials, radius: float | None, time_radius: float | None = None
     ) -> Self:
         """Take the sources near each source, at the times near each time.
 
@@ -140,7 +136,7 @@ class Neighbourhoods:
         ----------
         trials : Trials
             Source estimates that were read with ``src=``.
-        radius, time_radius, frequency_radius
+        radius, time_radius
             As in `sensors`.
         """
         if trials.sources is None:
@@ -148,7 +144,7 @@ class Neighbourhoods:
         near = None
         if radius is not None:
             near = near_sources(trials.sources, check_radius(radius, "radius"))
-        return cls._along_axes(trials, near, radius, time_radius, frequency_radius)
+        return cls._along_axes(trials, near, radius, time_radius, frequency_radius=0.0)
 
     @classmethod
     def _along_axes(

@@ -63,8 +63,8 @@ def from_averages(averages: list[Any]) -> Recording:
         comments if is_named.all() else None,
         metadata,
         n_missing_channels=len(set.union(*present)) - len(shared),
-        why_unnamed=f"The {kind} at position {is_named.argmin()} has no comment that names its word. "
-        "Set its comment, or pass label= with a value for each.",
+        why_unnamed=f"The {kind} at position {is_named.argmin()} has no comment that names its "
+        "word. Set its comment, or pass label= with a value for each.",
     )
     return _with_freqs(recording, first)
 
