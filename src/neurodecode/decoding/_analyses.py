@@ -110,7 +110,7 @@ def searchlight(
         With a ``mask`` or ``info``. Participants on one grid may differ in their masks, and others
         in their channels; the map covers every place that anyone has.
     radius : float, optional
-        In mm. The default is 9 for voxels and 40 for sensors.
+        In mm. The default is 9 for voxels, 40 for sensors and 20 for sources.
     time_radius : float, optional
         For sensors, the seconds on each side of each time. The default pools all times.
     neighbourhoods : neurodecode.preprocessing.Neighbourhoods, or a list or dict of them, optional

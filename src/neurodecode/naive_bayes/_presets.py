@@ -45,7 +45,7 @@ def searchlight(trials: Group, radius: float | None = None, **options: Any) -> S
     trials : Trials, or a list or dict of them
         With a ``mask`` or ``info``.
     radius : float, optional
-        In mm. The default is 9 for voxels and 40 for sensors.
+        In mm. The default is 9 for voxels, 40 for sensors and 20 for sources.
     **options
         Those of `neurodecode.decoding.searchlight`.
 

@@ -100,7 +100,8 @@ def noise_ceiling(
         "analysis": "noise_ceiling",
         "n_words": int((n_holders > 1).sum()),
         "metric": sources[0].metric(metric),
-        "across_runs": any(source.is_across_runs for source in sources),
+        "across_runs": any(source.is_across_runs for source in sources)
+        or sources[0].is_across_runs,
     }
     return NoiseCeiling(method, frame, settings=settings)
 

@@ -63,7 +63,7 @@ class _Decoded(NamedTuple):
     cells: dict[tuple[Any, int], tuple[Outcome, Array]]
     regions: list[Any]
     metric: str
-    is_across_runs: bool
+    is_across_runs: bool | None
     stability: tuple[Array, Any] | None
 
 
@@ -174,7 +174,7 @@ def decode_study(
         "n_voxels": n_voxels,
         "selection": selection,
         "metric": decoded[0].metric,
-        "across_runs": any(each.is_across_runs for each in decoded),
+        "across_runs": any(each.is_across_runs for each in decoded) or decoded[0].is_across_runs,
         "decorrelated": bool(together.any()),
         "ties": ties,
         "categories": categories is not None,

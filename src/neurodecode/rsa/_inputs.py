@@ -112,10 +112,10 @@ class Source:
         return rows, codes[rows], None if trials.runs is None else trials.runs[rows]
 
     @property
-    def is_across_runs(self) -> bool:
-        """Whether the similarities are those of trials from different runs."""
+    def is_across_runs(self) -> bool | None:
+        """Whether the similarities are those of trials from different runs; None if unknown."""
         if isinstance(self.content, Similarity):
-            return bool(self.content._schedules)
+            return True if self.content._schedules else None
         runs = self.content.runs
         return self.across_runs and runs is not None and len(factorize(runs)[0]) > 1
 

@@ -57,7 +57,7 @@ def searchlight(
     model
         As in `decode_pairs`. Only "pairwise" can fuse a list.
     radius : float, optional
-        In mm. The default is 9 for voxels and 40 for sensors.
+        In mm. The default is 9 for voxels, 40 for sensors and 20 for sources.
     statistic : {"pairwise", "pearson", "spearman"}, default="pairwise"
     time_radius : float, optional
         For sensors, the seconds on each side of each time. The default pools all times.

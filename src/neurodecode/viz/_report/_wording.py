@@ -70,7 +70,7 @@ def brain_similarity(settings: Settings, n_filled: int = 0) -> Iterator[str]:
     metric, opening = settings["metric"], "The similarity of two words in the brain was"
     if metric == "crossnobis":
         yield f"{opening} their negated cross-validated Mahalanobis (crossnobis) distance."
-    elif metric not in _METRICS:
+    elif metric not in _METRICS or settings["across_runs"] is None:
         yield f"{opening} given as a matrix, of the metric {metric}."
     elif settings["across_runs"]:
         yield (
