@@ -55,6 +55,12 @@ DEVELOPMENT = [
     Design(9, 35, (1, 0.7, 0.3), 3, lacking=0.25),
     Design(9, 25, (1, 0.3, 1), 3, overlap=0.9),
     Design(9, 40, (1, 0.7, 0.3), 3, halves=True),
+    Design(6, 50, (1, 0.8, 0.3), 2, spread=0.45),
+    Design(3, 70, (1, 0.7, 0.3), 3),
+    Design(12, 50, (1, 0.75, 0.2), 2),
+    Design(9, 35, (1, 0.9, 0.2), 2),
+    Design(5, 30, (1, 0.9, 0), 1, spread=0.1),
+    Design(5, 45, (1, 0.6, 0.5), 2, overlap=0.8),
 ]
 
 # These were fixed beforehand, and first run once the rule was.
@@ -103,3 +109,40 @@ def draw(design, rng):
         kept = np.sort(rng.permutation(design.words)[:n_kept])
         brains[participant] = pd.DataFrame(patterns[kept], index=kept)
     return brains, models
+
+
+def compare(design, rng):
+    """Return the difference between the models in one new study, with its interval."""
+    middle = design.words // 2
+    halves = {"first": range(middle), "second": range(middle, design.words)}
+    study = nd.rsa.decode_study(
+        *draw(design, rng),
+        combinations=["A", "B"],
+        subsets=halves if design.halves else None,
+        n_jobs=1,
+    )
+    comparison = study.compare_models(n_jobs=1)
+    return (comparison.interaction_pairs if design.halves else comparison.pairs).iloc[0]
+
+
+def report(design, repeats, rng):
+    """Print the coverage, the width against 1.96 true standard deviations, and the rejections."""
+    table = pd.DataFrame([compare(design, rng) for _ in range(repeats)])
+    low, high = table["two_way_low"], table["two_way_high"]
+    is_null = design.halves or design.weights[0] == design.weights[1]
+    truth = 0.0 if is_null else table["difference"].mean()
+    covered = ((low <= truth) & (truth <= high)).mean()
+    width = (high - low).mean() / (2 * 1.96 * table["difference"].std())
+    rejected = (table["two_way_pvalue"] < 0.05).mean()
+    print(
+        f"{design}: cover {covered:.1%}, {width:.2f}x the ideal width, "
+        f"reject {rejected:.1%}{' of true nulls' * is_null}",
+        flush=True,
+    )
+
+
+def main(repeats=1000):
+    for title, designs in ("Development", DEVELOPMENT), ("Held out", HELD_OUT):
+        print(f"{title} designs, participants x words", flush=True)
+        for design in designs:
+            report(design, repeats, np.random.default_rng(0))

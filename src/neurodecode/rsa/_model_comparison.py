@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 from neurodecode._core.result import Result
 from neurodecode._engine.run import Run
@@ -16,17 +16,15 @@ from neurodecode._engine.typing import Array
 from neurodecode.rsa._inputs import MIN_WORDS
 from neurodecode.rsa._margins import BrainRows, ModelRows, half_points, pair_margins, wins_and_ties
 from neurodecode.stats._comparison import (
+    Interval,
     paired_comparisons,
     repeated_measures_anova,
     two_way_interval,
 )
 
 _MOST_JACKKNIFE_GROUPS = 100
-
-# A jackknife counts what single words add to the variance once, but what pairs of words add twice,
-# so the truth lies between half of it and all. At this share the intervals keep their coverage even
-# where single words dominate; see benchmarks/validity.py.
-_JACKKNIFE_SHARE = 0.8
+_CONFIDENCE = 0.95
+_CHANCE = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,7 +44,8 @@ class ModelComparison(Result):
     pairs : pandas.DataFrame
         `neurodecode.stats.paired_comparisons`, with each difference's 95% interval over
         participants and words, and its uncorrected p-value: two_way_low, two_way_high and
-        two_way_pvalue. They need 6 words.
+        two_way_pvalue. They need 2 participants with 6 words. Near the ceiling the interval is
+        lopsided, and reaches further away from 0. It excludes 0 when the p-value is below 0.05.
     interaction : pandas.Series or None
         The ANOVA's model x subset effect, over the subsets other than "all", if there are two.
     interaction_pairs : pandas.DataFrame or None
@@ -87,14 +86,18 @@ def compare_accuracies(
     """Compare participants x subsets x models accuracies in one subset, and between subsets."""
     names, jackknife = pd.Index(models, name="model"), functools.cache(jackknife)
     pairs = list(itertools.combinations(range(len(models)), 2))
-    scale = math.sqrt(_JACKKNIFE_SHARE)
+    n_words = [len(words) for words in subsets.values()]
 
     def interval(a: int, b: int, *indices: int) -> dict[str, float]:
         """Estimate model a less model b in a subset, less the same in a second one."""
-        values = [accuracy[:, s, a] - accuracy[:, s, b] for s in indices]
-        left_out = [scale * (jackknife(s)[..., a] - jackknife(s)[..., b]) for s in indices]
+        terms = list(zip(indices, [[a, b], [b, a]], strict=False))
+        found = difference_interval(
+            np.stack([accuracy[:, s, order] for s, order in terms]),
+            [jackknife(s)[..., order] for s, order in terms],
+            sum(math.comb(n_words[s], 2) for s in indices),
+        )
         keys = "difference", "two_way_low", "two_way_high", "two_way_pvalue"
-        return dict(zip(keys, two_way_interval(values[0] - sum(values[1:]), left_out), strict=True))
+        return dict(zip(keys, found, strict=True))
 
     interaction = contrasts = None
     if len(subsets) > 2:
@@ -115,6 +118,57 @@ def compare_accuracies(
     anova, table = repeated_measures_anova(scores).iloc[0], paired_comparisons(scores)
     name = list(subsets)[index]
     return ModelComparison(name, bartlett, anova, table.join(intervals), interaction, contrasts)
+
+
+def difference_interval(accuracies: Array, jackknives: list[Array], n_pairs: int) -> Interval:
+    """Estimate one accuracy less another, summed over subsets that share no word.
+
+    A symmetric interval fails near the ceiling. There the spread of an error rate grows with the
+    rate, so a sample that missed the hard words or the poor participants understates both the
+    difference and its standard error. Each limit of `two_way_interval` is therefore moved outward
+    by `_reach`. Neither crosses 0, so the p-value still agrees with them.
+
+    Parameters
+    ----------
+    accuracies : ndarray of shape (n_subsets, n_participants, 2)
+    jackknives : list of ndarray of shape (n_participants, n_groups, 2)
+        For each subset, the same with each group of words left out.
+    n_pairs : int
+        Of words, in all the subsets.
+    """
+    n_subsets = len(accuracies)
+    mean_accuracies = accuracies.mean(axis=0)
+    symmetric = two_way_interval(
+        mean_accuracies[:, 0] - mean_accuracies[:, 1],
+        [(left_out[..., 0] - left_out[..., 1]) / n_subsets for left_out in jackknives],
+        _CONFIDENCE,
+    )
+    size = abs(symmetric.estimate)
+    error_rate = 1 - mean_accuracies.mean(axis=0).min()
+    low = -_reach(-symmetric.low, size, error_rate, n_pairs)
+    high = _reach(symmetric.high, size, error_rate, n_pairs)
+    return Interval(
+        n_subsets * symmetric.estimate, n_subsets * low, n_subsets * high, symmetric.pvalue
+    )
+
+
+def _reach(limit: float, size: float, error_rate: float, n_pairs: int) -> float:
+    """Return the upper limit of a difference, given that of its symmetric interval.
+
+    For the difference to exceed its observed size, the worse model must err more than at its
+    observed rate e. That excess x is taken on the logit scale, where the spread of a rate does not
+    vanish at the ceiling: the rate rises to expit(logit(e) + x / (e (1 - e))), or to chance.
+    """
+    if not limit >= 0:  # toward 0, or NaN
+        return limit
+    rate = np.clip(error_rate, 1 / n_pairs, _CHANCE)  # no errors at all have no logit
+    excess = limit - size
+    if excess > 0:
+        risen = special.expit(special.logit(rate) + excess / (rate * (1 - rate)))
+        limit = max(limit, size + min(risen, _CHANCE) - rate)
+    # Models can differ on this share of all pairs, and on none of ours (Clopper and Pearson).
+    unseen = 1 - ((1 - _CONFIDENCE) / 2) ** (1 / n_pairs)
+    return float(np.clip(limit, unseen, 1))
 
 
 def jackknife_accuracies(

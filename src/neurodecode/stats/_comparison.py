@@ -146,14 +146,16 @@ def two_way_interval(values: Any, jackknives: Sequence[Any], confidence: float =
     it misses is the variance that the sample of items causes in all of them alike. That is taken
     as the jackknife covariance between different participants, in which noise cancels; a plain
     two-way jackknife or bootstrap would count the noise again. Degrees of freedom are
-    Satterthwaite's.
+    Satterthwaite's. What items add only in combination is counted more than once (Efron and
+    Stein), which errs toward a wide interval.
 
     Parameters
     ----------
     values : array-like of shape (n_participants,)
     jackknives : list of array-like of shape (n_participants, n_groups)
         The values with each item, or group of items, left out in turn. There is one array for each
-        independent sample of items that enters the values.
+        independent sample of items that enters the values. A participant with a NaN there is left
+        out of that covariance; if fewer than 2 remain, the limits and the p-value are NaN.
     confidence : float, default=0.95
     """
     values = as_numbers(values, "values")
@@ -166,12 +168,23 @@ def two_way_interval(values: Any, jackknives: Sequence[Any], confidence: float =
             raise ValueError(
                 f"A jackknife must be {n} participants x groups, got {left_out.shape}."
             )
-        deviations, n_groups = left_out - left_out.mean(axis=1, keepdims=True), left_out.shape[1]
-        shared = np.square(deviations.sum(axis=0)).sum() - np.square(deviations).sum()
-        parts.append((max(shared, 0.0) / (n * (n - 1)) * (n_groups - 1) / n_groups, n_groups - 1))
+        parts.append((_shared_variance(left_out), left_out.shape[1] - 1))
     variances, dfs = np.transpose(parts)
     mean, error = float(values.mean()), float(np.sqrt(variances.sum()))
+    if np.isnan(error):
+        return Interval(mean, np.nan, np.nan, np.nan)
     df = 1 / (np.square(variances / variances.sum()) / dfs).sum() if error > 0 else n - 1
     half = error * float(stats.t.ppf((1 + confidence) / 2, df))
     t = _ratio(abs(mean), error, abs(mean))
     return Interval(mean, mean - half, mean + half, float(2 * stats.t.sf(t, df)))
+
+
+def _shared_variance(left_out: Array) -> float:
+    """Return the mean jackknife covariance between different participants, or 0 if negative."""
+    complete = left_out[~np.isnan(left_out).any(axis=1)]
+    n, n_groups = complete.shape
+    if n < 2:
+        return np.nan
+    deviations = complete - complete.mean(axis=1, keepdims=True)
+    products = np.square(deviations.sum(axis=0)).sum() - np.square(deviations).sum()
+    return max(float(products), 0.0) / (n * (n - 1)) * (n_groups - 1) / n_groups
