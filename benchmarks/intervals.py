@@ -18,6 +18,7 @@ class Design(NamedTuple):
     weights: tuple[float, float, float]
     noise: float
     spread: float = 0.3  # of the logarithms of participants' weights
+    spread_of_a: float = 0.0  # a further spread of model A's weight alone
     lacking: float = 0.0  # the share of the words that each participant lacks
     two_kinds: bool = False  # each word follows one model alone
     overlap: float = 0.0  # the correlation between the two models' factors
@@ -85,6 +86,15 @@ HELD_OUT = [
     Design(6, 48, (1, 0.8, 0.2), 2, lacking=0.15, halves=True),
 ]
 
+# The models are equally accurate to within about 0.005, but A varies more by participant.
+LOPSIDED = [
+    Design(9, 70, (1, 0.93, 1.2), 1, spread=0.02, spread_of_a=0.3),
+    Design(5, 70, (1, 0.898, 1), 5, spread=0.02, spread_of_a=0.5),
+    Design(4, 60, (1, 0.93, 0.8), 2, spread=0.02, spread_of_a=0.3),
+    Design(9, 70, (1, 0.898, 1), 4, spread=0.02, spread_of_a=0.6),
+    Design(6, 90, (1, 0.843, 1.2), 2, spread=0.02, spread_of_a=0.5),
+]
+
 
 def draw(design, rng):
     """Return the patterns of new participants for new words, and the two models."""
@@ -103,6 +113,8 @@ def draw(design, rng):
     brains = {}
     for participant in range(design.participants):
         weights = design.weights * rng.lognormal(0, design.spread, 3)
+        if design.spread_of_a:
+            weights[0] *= rng.lognormal(0, design.spread_of_a)
         own = np.hstack(factors * weights[:, None, None])
         patterns = own @ rng.standard_normal((own.shape[1], N_VOXELS))
         patterns += design.noise * rng.standard_normal(patterns.shape)
@@ -141,8 +153,9 @@ def report(design, repeats, rng):
     )
 
 
-def main(repeats=1000):
-    for title, designs in ("Development", DEVELOPMENT), ("Held out", HELD_OUT):
+def main(repeats=500):
+    families = {"Development": DEVELOPMENT, "Held-out": HELD_OUT, "Lopsided": LOPSIDED}
+    for title, designs in families.items():
         print(f"{title} designs, participants x words", flush=True)
         for design in designs:
             report(design, repeats, np.random.default_rng(0))

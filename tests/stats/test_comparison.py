@@ -29,10 +29,34 @@ def test_the_papers_f_value(rng):
     assert 0.005 < result["pvalue"] < 0.01
 
 
-def test_the_papers_table_3():
+def test_the_papers_table_3(rng):
     t = np.array([5.6, 5.2, 3.0, 4.2, 3.6, 3.4, 4.4, 3.9, 3.4])
     published = [0.004, 0.004, 0.02, 0.007, 0.010, 0.01, 0.007, 0.008, 0.01]
-    assert_allclose(stats.false_discovery_control(2 * stats.t.sf(t, 8)), published, rtol=0.16)
+    noise = stats.zscore(rng.standard_normal((9, 1)), ddof=1)
+    scores = np.hstack([np.zeros((9, 1)), noise + t / np.sqrt(9)])
+    against_first = paired_comparisons(scores).query("first == 0")
+    assert_allclose(against_first["t"], -t)
+    assert_allclose(stats.false_discovery_control(against_first["t_pvalue"]), published, rtol=0.16)
+
+
+def test_a_table_worked_by_hand():
+    # The conditions' sum of squares is 24 and the residuals' 4, on 2 and 4 degrees of freedom.
+    scores = pd.DataFrame({"a": [2, 1, 3], "b": [2, 5, 5], "c": [5, 6, 7]})
+    anova = repeated_measures_anova(scores).loc["condition"]
+    assert anova.tolist() == pytest.approx([12, 2, 4, (1 + 12 / 2) ** -2])
+    pairs = paired_comparisons(scores)
+    assert (pairs["first"] + pairs["second"]).tolist() == ["ab", "ac", "bc"]
+    assert_allclose(pairs["difference"], [-2, -4, -2])
+    assert_allclose(pairs["t"], np.sqrt(3) * np.array([-1, -4, -2]))
+    assert_allclose(pairs["q"], np.sqrt(3) * np.array([2, 4, 2]))
+
+
+@pytest.mark.parametrize("test", [repeated_measures_anova, paired_comparisons])
+def test_unusable_scores_are_refused(test):
+    with pytest.raises(ValueError, match="got 1 and 3"):
+        test([[1, 2, 3]])
+    with pytest.raises(ValueError, match="finite score"):
+        test([[1, 2], [3, np.nan]])
 
 
 def long_form(scores):
@@ -73,3 +97,45 @@ def test_intervals_cover_a_crossed_design(rng, spreads):
     estimate, low, high, _ = np.transpose(intervals)
     assert np.mean((low < 0) & (high > 0)) > 0.93
     assert np.mean(high - low) < 1.3 * 2 * 1.96 * estimate.std()
+
+
+def test_an_interval_worked_by_hand():
+    # The participants' variance is 1/3 on 2 degrees of freedom, and the items' 4/3 on 2.
+    values = np.array([1.0, 2.0, 3.0])
+    interval = two_way_interval(values, [values[:, None] + [-1, 0, 1]], confidence=0.9)
+    error, t = np.sqrt(5 / 3), stats.t(df=50 / 17)
+    half = error * t.ppf(0.95)
+    assert interval == pytest.approx((2, 2 - half, 2 + half, 2 * t.sf(2 / error)))
+
+
+def test_items_that_move_one_participant_alone_add_nothing():
+    values = np.array([1.0, 2.0, 4.0])
+    jackknife = values[:, None] + np.array([[-5, 0, 5], [0, 0, 0], [0, 0, 0]])
+    test = stats.ttest_1samp(values, 0)
+    expected = values.mean(), *test.confidence_interval(), test.pvalue
+    assert two_way_interval(values, [jackknife]) == pytest.approx(expected)
+
+
+def test_a_limit_touches_zero_at_the_confidence_of_the_pvalue(rng):
+    values, jackknives = 1 + rng.random(6), [rng.random(8) + rng.random((6, 8))]
+    pvalue = two_way_interval(values, jackknives).pvalue
+    assert two_way_interval(values, jackknives, 1 - pvalue).low == pytest.approx(0, abs=1e-8)
+
+
+def test_the_covariance_comes_from_participants_who_have_a_jackknife():
+    values = np.array([1.0, 2.0, 3.0])
+    jackknife = values[:, None] + [-1, 0, 1]
+    complete = two_way_interval(values, [jackknife])
+    jackknife[0, 1] = np.nan
+    assert two_way_interval(values, [jackknife]) == pytest.approx(complete)
+    jackknife[1, 1] = np.nan
+    assert_allclose(two_way_interval(values, [jackknife]), [2, np.nan, np.nan, np.nan])
+
+
+def test_unusable_intervals_are_refused():
+    with pytest.raises(ValueError, match="2 participants or more"):
+        two_way_interval([1], [])
+    with pytest.raises(ValueError, match=r"confidence in \(0, 1\)"):
+        two_way_interval([1, 2], [], confidence=95)
+    with pytest.raises(ValueError, match=r"2 participants x groups, got \(5, 2\)"):
+        two_way_interval([1, 2], [np.ones((5, 2))])
