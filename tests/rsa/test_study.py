@@ -118,7 +118,7 @@ def test_compare_models(problem):
         return one - other
 
     jackknife = [[gap_without(t, word) for word in naive.words(12)] for t in participants.values()]
-    literal = nd.stats.two_way_interval(gaps["all"], [np.sqrt(0.8) * np.array(jackknife)])
+    literal = nd.stats.two_way_interval(gaps["all"], [np.array(jackknife)])
     assert result.pairs.loc[
         1, ["difference", "two_way_low", "two_way_high", "two_way_pvalue"]
     ].tolist() == pytest.approx(literal)

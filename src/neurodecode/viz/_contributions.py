@@ -145,8 +145,9 @@ def _above_chance(result: TrialDecoding, labels: Any) -> tuple[Array, Array, Arr
         raise ValueError("This result has no contributions. Run it with contributions=True.")
     if result.contributions.ndim != 3:
         raise ValueError(
-            "These trials are not sensors x times. Map a class's contributions to voxels with "
-            "nilearn.masking.unmask(result.contributions[k], trials.mask)."
+            "These trials are not sensors x times. Draw class k with nd.viz.plot_map("
+            "ScoreMap.from_scores(result.contributions[[k]], like=trials, "
+            "chance=result.chance.iloc[k]))."
         )
     wanted = result.labels if labels is None else as_labels(labels, "labels")
     rows = match(wanted, result.labels, "the result")
