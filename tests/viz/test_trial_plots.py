@@ -90,7 +90,7 @@ def test_text_stays_text(meg, odd_names):
 def test_errors_name_the_remedy(meg, fmri, decoding):
     with pytest.raises(ValueError, match="contributions=True"):
         plot_contributions(decode_trials(meg.trials))
-    with pytest.raises(ValueError, match="unmask"):
+    with pytest.raises(ValueError, match="from_scores"):
         plot_contributions(decode_trials(fmri.participants["P1"], contributions=True))
     with pytest.raises(ValueError, match="must be among 'determiner'"):
         plot_contributions(decoding, ["noun"])

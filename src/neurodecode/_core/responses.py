@@ -9,7 +9,8 @@ import numpy as np
 from neurodecode._core.labels import quote
 from neurodecode._core.standardizing import ROUNDING
 from neurodecode._core.trials import Trials
-from neurodecode._engine.chunks import IN_CACHE, spans
+from neurodecode._engine.chunks import BATCH, IN_CACHE, spans
+from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 
 _AXES = {1: ["voxel"], 2: ["sensor", "time"], 3: ["sensor", "frequency", "time"]}
@@ -127,9 +128,9 @@ class Responses:
         usable = self.usable(block, features)
         return block if usable.all() else block.compress(usable, axis=1)
 
-    def all_usable(self) -> Array:
+    def all_usable(self, run: Run | None = None) -> Array:
         """Tell which of all features are `usable`."""
-        return np.concatenate([self.usable(self.read(tile), tile) for tile in self.tiles()])
+        return np.concatenate(list((run or Run()).map(_usable_in, self.tiles(size=BATCH), self)))
 
     def check_missing(self, features: Array, block: Array, absent: Array | None = None) -> None:
         """Refuse non-finite values, except in the features that are `absent`.
@@ -151,6 +152,13 @@ class Responses:
 
     def _indices(self, features: slice | Array) -> Array:
         return np.arange(features.start, features.stop) if isinstance(features, slice) else features
+
+
+def _usable_in(features: slice, responses: Responses) -> Array:
+    is_single = np.can_cast(responses.data.dtype, np.float32) and responses.units is None
+    return responses.usable(
+        responses.read(features, np.float32 if is_single else np.float64), features
+    )
 
 
 def check_new_trials(data: Array, absent: Array) -> None:

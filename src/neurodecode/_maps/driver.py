@@ -95,12 +95,15 @@ def largest(values: Array) -> Array:
 
 def group_mean(values: Sequence[Array] | Array, least: int) -> Array:
     """Average over the participants who have a value; NaN where fewer than `least` do."""
-    total, count = np.zeros(values[0].shape), np.zeros(values[0].shape, dtype=np.int32)
-    for own in values:
-        has = ~np.isnan(own)
-        np.add(total, own, out=total, where=has)
-        count += has
-    return total / np.where(count >= least, count, np.nan)
+    mean = np.array(values[0], dtype=np.float64)
+    for own in values[1:]:
+        mean += own
+    mean /= len(values)
+    if (gaps := np.isnan(mean)).any():
+        uneven = np.array([own[gaps] for own in values])
+        counts = (~np.isnan(uneven)).sum(axis=0)
+        mean[gaps] = np.nansum(uneven, axis=0) / np.where(counts >= least, counts, np.nan)
+    return mean
 
 
 def fewest_participants(given: int | None, n_participants: int) -> int:

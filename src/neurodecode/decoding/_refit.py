@@ -52,7 +52,7 @@ class _Refitter:
         if run.device is not None:
             raise ValueError("This estimator and score have no path for device=; leave it unset.")
         responses = Responses.on_common_scale(trials)
-        usable = responses.all_usable()
+        usable = responses.all_usable(run)
         check_any_feature(usable.any())
         units = folds.splitter.units or [
             u for u in (folds.structure.groups, folds.structure.runs) if u

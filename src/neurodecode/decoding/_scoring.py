@@ -26,6 +26,8 @@ class Predictions(NamedTuple):
 
 def log_odds(log_scores: Array) -> Array:
     """Turn log posteriors along axis 1, up to a term of each item, into `evidence`."""
+    if log_scores.shape[1] == 2:
+        return log_scores - log_scores[:, ::-1]
     best, second = np.moveaxis(np.sort(log_scores, axis=1)[:, [-1, -2], None], 1, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         is_best = (log_scores == best) & (best > second)
