@@ -217,6 +217,18 @@ def classes_in_blocks(rng):
     return class_study(rng, lambda: [np.repeat(rng.permutation(16) % 2, 6)])
 
 
+def few_blocks_that_may_meet(rng):
+    return class_study(rng, lambda: [np.repeat(rng.permutation(12) % 6, 5)])
+
+
+def classes_that_tend_to_repeat(rng):
+    return class_study(rng, lambda: [(rng.random(60) < 0.33).cumsum() % 2], drift=0.9)
+
+
+def a_class_that_grows_commoner(rng):
+    return class_study(rng, lambda: [rng.random(80) < np.linspace(0.3, 0.7, 80)], drift=1)
+
+
 def blocks_within_runs(rng):
     return class_study(rng, lambda: [np.repeat(rng.permutation(3), 6) for _ in range(5)])
 
@@ -242,6 +254,15 @@ def few_words(rng):
 
 def words_in_blocks_of_their_class(rng):
     return class_study(rng, lambda: [blocks_of_kinds(rng, KINDS, 6) for _ in range(4)], KINDS)
+
+
+def words_spread_unevenly_over_runs(rng):
+    def halves():
+        return np.split(np.argsort(KINDS + 0.9 * rng.standard_normal(24)), 2)
+
+    return class_study(
+        rng, lambda: [rng.permutation(h) for _ in range(2) for h in halves()], KINDS, offset=1.5
+    )
 
 
 def shared_words_in_runs(rng):
@@ -311,12 +332,16 @@ CLASS_DESIGNS = [
     strong_drift,
     unequal_classes,
     classes_in_blocks,
+    few_blocks_that_may_meet,
+    classes_that_tend_to_repeat,
+    a_class_that_grows_commoner,
     blocks_within_runs,
     classes_in_their_own_runs,
     uneven_runs_with_missing_trials,
     many_small_classes,
     few_words,
     words_in_blocks_of_their_class,
+    words_spread_unevenly_over_runs,
     shared_words_in_runs,
 ]
 CLASS_TESTS = {

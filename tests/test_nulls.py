@@ -48,6 +48,22 @@ def test_a_model_that_adds_nothing_to_a_bent_relation(rng):
         assert (np.array(found) <= 0.05).sum() <= most_rejections(150)
 
 
+def test_a_model_that_adds_nothing_to_categories(rng):
+    kinds, rejected = np.arange(48) % 4, 0
+    for seed in range(200):
+        brain = np.kron(np.eye(4), np.resize([2.0, -2], 26))[kinds] + rng.standard_normal((48, 104))
+        model = rng.standard_normal((4, 50))[kinds] + rng.standard_normal((48, 50))
+        options = {
+            "given": pd.DataFrame(np.eye(4)[kinds]),
+            "n_permutations": 19,
+            "random_state": seed,
+        }
+        rejected += (
+            nd.rsa.compare(pd.DataFrame(brain), pd.DataFrame(model), **options).pvalue <= 0.05
+        )
+    assert rejected <= most_rejections(200)
+
+
 @pytest.mark.parametrize("n_runs", [2, 5])
 def test_crossnobis_is_centred_on_zero(rng, n_runs):
     distances = []

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.signal import lfilter
 from sklearn import model_selection as ms
 
 import neurodecode as nd
@@ -12,9 +13,14 @@ from neurodecode.decoding._folds import Scheme
 from neurodecode.naive_bayes import PooledGaussianNB, decode_trials
 
 
-def blank(labels, runs=None, **metadata):
+def blank(labels, runs=None, drift=0, **metadata):
     return nd.Trials(
-        np.random.default_rng(0).random((len(labels), 3)), labels, runs, metadata or None
+        lfilter(
+            [1], [1, -drift], np.random.default_rng(0).standard_normal((len(labels), 30)), axis=0
+        ),
+        labels,
+        runs,
+        metadata or None,
     )
 
 
@@ -88,7 +94,7 @@ def test_words_in_blocks_are_held_out_together_with_their_runs(rng):
     words = np.concatenate(
         [rng.permutation(12) + 12 * half for _ in range(4) for half in rng.permutation(2)]
     )
-    (folds,), (draws,) = analysed(blank(words, runs, kind=words // 12), label="kind")
+    (folds,), (draws,) = analysed(blank(words, runs, 0.6, kind=words // 12), label="kind")
     for train, test in splits(folds.plan):
         assert not set(words[train]) & set(words[test]) | set(runs[train]) & set(runs[test])
     assert moves_whole(draws[::2], words)
@@ -137,3 +143,35 @@ def test_one_training_trial_of_each_class_is_enough(rng, device):
     assert decode_trials(nd.Trials(X, y), device=device).score == pytest.approx(literal)
     fitted = PooledGaussianNB().fit(X[:20], y[:20])
     assert fitted.var_ == pytest.approx(X[:20].var(axis=0, ddof=1))
+
+
+def test_drifting_noise_makes_the_folds_periods_of_time(rng):
+    (folds,), _ = analysed(blank(rng.permutation(200) % 2, drift=0.6))
+    assert [list(test) for _, test in splits(folds.plan)] == np.arange(200).reshape(10, 20).tolist()
+
+
+def test_a_class_with_one_stretch_does_not_unprotect_the_others():
+    y = np.repeat([0, 1, 1, 0], 12)
+    with pytest.warns(UserWarning, match="only 3 way"):
+        (folds,), _ = analysed(blank(y, drift=0.6))
+    assert [list(test) for _, test in splits(folds.plan)] == np.arange(48).reshape(2, 24).tolist()
+    assert [len(train) for train, _ in splits(folds.plan)] == [21, 21]
+
+
+def test_a_class_of_one_word_does_not_unprotect_the_others(rng):
+    words = rng.permutation(68) % 17
+    kinds = words // 8
+    (folds,), (draws,) = analysed(blank(words, kind=kinds), label="kind")
+    assert all(set(words[a]) & set(words[b]) == {16} for a, b in splits(folds.plan))
+    assert moves_whole(draws, words)
+    assert list(folds.immovable_classes()) == [2]
+
+
+def test_arrays_sorted_by_run_and_class_keep_their_power(rng):
+    y, runs = np.tile(np.repeat([0, 1], 10), 3), np.repeat(range(3), 20)
+    X = rng.standard_normal((60, 30)) + 0.6 * y[:, None] + rng.standard_normal((3, 30))[runs]
+    options = {"n_permutations": 99, "random_state": 0}
+    assert decode_trials(nd.Trials(X, y, runs), **options).pvalue == 0.01
+    blocks = X + rng.standard_normal((6, 30))[np.arange(60) // 10]
+    with pytest.warns(UserWarning, match="only 4 way"):
+        assert decode_trials(nd.Trials(blocks, y, runs), **options).pvalue > 0.05

@@ -128,6 +128,11 @@ class Responses:
         usable = self.usable(block, features)
         return block if usable.all() else block.compress(usable, axis=1)
 
+    def read_sample(self, size: int) -> Array:
+        """`read_usable` at most so many features, the same ones each time."""
+        n = self.n_features
+        return self.read_usable(np.sort(np.random.default_rng(0).choice(n, min(n, size), False)))
+
     def all_usable(self, run: Run | None = None) -> Array:
         """Tell which of all features are `usable`."""
         return np.concatenate(list((run or Run()).map(_usable_in, self.tiles(size=BATCH), self)))

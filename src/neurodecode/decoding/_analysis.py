@@ -51,15 +51,16 @@ class Analysis(NamedTuple):
         if len(group) > 1 and hasattr(scheme.cv, "__next__"):  # everyone needs a generator's folds
             scheme = scheme._replace(cv=list(scheme.cv))
         targets, tasks = [], []
+        is_permuted = count > 0 or len(group) > 1  # a group's chance may have to be measured
         for participant in group:
             with naming(participant, group):
                 given = participant.data.labels if scheme.label is None else scheme.label
                 targets.append(per_trial(participant.data, given, "label"))
         for participant, target in zip(group, common_spelling(targets), strict=True):
             with naming(participant, group):
-                folds = Folds.create(participant.data, target, scheme, seed)
+                folds = Folds.create(participant.data, target, scheme, seed, is_permuted)
                 score.check(folds.plan)
-            if count or len(group) > 1:
+            if is_permuted:
                 folds = folds.permutable(scheme, alone=len(group) == 1)
             tasks.append(Task(participant.data, folds, score, seed, run))
         return cls(group, estimator, scheme, tasks, count)
@@ -78,7 +79,7 @@ class Analysis(NamedTuple):
             "n_classes": len(folds.classes),
             "average": folds.plan.blocks.shape[1],
             **{k: v if v is None or isinstance(v, str) else "given" for k, v in columns.items()},
-            "stretches": any(task.folds.structure.stretches is not None for task in self.tasks),
+            "stretches": any(task.folds.structure.repeats is not None for task in self.tasks),
             "permuted_two_ways": any(len(task.folds.exchanges) > 1 for task in self.tasks),
             "n_permutations": self.n_permutations,
             "random_state": seed,
@@ -98,8 +99,10 @@ class Analysis(NamedTuple):
         found = map_scores(
             scorers, draws, n_places, self.tasks[0].run, min_participants, with_chance
         )
+        _, folds, scoring, _, _ = self.tasks[0]
+        chance = scoring.chance(folds.plan) if folds.splitter.is_given else None
         null, own_null = (
-            draws[0].strictest(each)[..., : self.n_permutations]
+            draws[0].strictest(each, chance)[..., : self.n_permutations]
             for each in (found.null, found.own_null)
         )
         return found._replace(null=null, own_null=own_null)

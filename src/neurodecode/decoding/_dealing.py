@@ -19,11 +19,13 @@ MOST_FOLDS = 10
 _NEARLY_ALL = 0.8
 
 
-def deal_units(labels: Array, units: Array, average: int, most: int | None) -> Array:
+def deal_units(
+    labels: Array, units: Array, average: int, most: int | None, together: bool
+) -> Array:
     """Deal whole units into as many folds as can each test `average` trials of every class.
 
     Units that hold all classes are one fold each, unless `most` limits the folds. So are any units
-    that cannot be dealt.
+    that cannot be dealt. `together` is that of `_in_order`.
     """
     n_classes, n_units = labels.max() + 1, units.max() + 1
     is_pure = nested(units, labels)
@@ -34,7 +36,9 @@ def deal_units(labels: Array, units: Array, average: int, most: int | None) -> A
             return units if most is None or most >= n_units else units * most // n_units
     for n_folds in range(min(units_per_class(labels, units).min(), most or MOST_FOLDS), 1, -1):
         of_unit = (
-            _in_order(labels, units, n_folds) if is_pure else _by_need(table, n_folds, average)
+            _in_order(labels, units, n_folds, together)
+            if is_pure
+            else _by_need(table, n_folds, average)
         )
         folds = of_unit[units]
         if np.bincount(folds * n_classes + labels, minlength=n_folds * n_classes).min() >= average:
@@ -42,23 +46,46 @@ def deal_units(labels: Array, units: Array, average: int, most: int | None) -> A
     return units
 
 
-def deal_blocks(labels: Array, cells: Array, average: int, most: int | None) -> Array | None:
-    """Deal blocks of `average` consecutive trials of one cell; None if a class has under two."""
+def deal_blocks(
+    labels: Array, cells: Array, average: int, most: int | None, drifts: bool
+) -> Array | None:
+    """Deal blocks of `average` consecutive trials of one cell; None if a class has under two.
+
+    If the noise `drifts`, dealing each class in order would tie a test trial's class to that of its
+    neighbours in training. So the folds are periods of time if those hold every class, or random.
+    """
     blocks = repetition_numbers(cells) // average
     whole = np.flatnonzero(blocks < np.bincount(cells)[cells] // average)
     sizes = np.bincount(labels[whole], minlength=labels.max() + 1) // average
     if sizes.min() < 2:
         return None
+    n_folds = min(sizes.min(), most or MOST_FOLDS)
+    if drifts and (periods := _periods(labels, cells, average, n_folds)) is not None:
+        return periods
     units, folds = crossed(blocks[whole], cells[whole]), np.full(len(labels), -1)
-    folds[whole] = _in_order(labels[whole], units, min(sizes.min(), most or MOST_FOLDS))[units]
+    if drifts:
+        units = np.random.default_rng(0).permutation(units.max() + 1)[units]
+    folds[whole] = _in_order(labels[whole], units, n_folds, False)[units]
     return folds
 
 
-def _in_order(labels: Array, units: Array, n_folds: int) -> Array:
-    """Return each unit's fold. A class's neighbouring units stay together, as they share noise."""
+def _periods(labels: Array, cells: Array, average: int, most: int) -> Array | None:
+    """Cut time evenly, into not far fewer folds than `most` that can each test every class."""
+    n_classes = labels.max() + 1
+    for n_folds in range(most, max(1, (most - 1) // 2), -1):
+        folds = np.arange(len(labels)) * n_folds // len(labels)
+        tested = repetition_numbers(crossed(folds, cells)) >= average - 1
+        if len(np.unique((folds * n_classes + labels)[tested])) == n_folds * n_classes:
+            return folds
+    return None
+
+
+def _in_order(labels: Array, units: Array, n_folds: int, together: bool) -> Array:
+    """Return each unit's fold: in turn within its class, or `together` with its neighbours."""
     classes = np.empty(units.max() + 1, dtype=np.intp)
     classes[units] = labels
-    return repetition_numbers(classes) * n_folds // np.bincount(classes)[classes]
+    numbers = repetition_numbers(classes)
+    return numbers * n_folds // np.bincount(classes)[classes] if together else numbers % n_folds
 
 
 def _by_need(table: Array, n_folds: int, average: int) -> Array:

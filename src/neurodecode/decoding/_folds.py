@@ -9,11 +9,12 @@ import numpy as np
 
 from neurodecode._core.checks import check_count
 from neurodecode._core.labels import factorize, quote
+from neurodecode._core.responses import Responses
 from neurodecode._core.trials import Trials, per_trial
 from neurodecode._engine.typing import Array
 from neurodecode.decoding._plan import Plan, Splits, make_plan
 from neurodecode.decoding._splitting import Splitter, splitter_for
-from neurodecode.decoding._structure import Structure
+from neurodecode.decoding._structure import Columns, Structure
 from neurodecode.stats._exchange import Exchange
 from neurodecode.stats._sequences import nested
 
@@ -61,7 +62,9 @@ class Folds:
     on_permutation: str = "keep"
 
     @classmethod
-    def create(cls, trials: Trials, target: Array, scheme: Scheme, seed: int) -> Self:
+    def create(
+        cls, trials: Trials, target: Array, scheme: Scheme, seed: int, is_permuted: bool = False
+    ) -> Self:
         """Take the trials with the class of each, and prepare no permutations yet."""
         average = check_count(scheme.average, "average")
         classes, labels = factorize(target)
@@ -70,7 +73,11 @@ class Folds:
         same = None if scheme.same is None else per_trial(trials, scheme.same, "same")
         noun = scheme.groups if isinstance(scheme.groups, str) else "group"
         items = None if scheme.label is None else trials.labels
-        structure = Structure.create(labels, trials.runs, groups, noun, same, items)
+        noise_matters = is_permuted or scheme.cv is None or isinstance(scheme.cv, int | np.integer)
+        responses = Responses(trials.data, trials.labels) if noise_matters else None
+        structure = Structure.create(
+            labels, Columns(trials.runs, groups, same, items, noun), responses
+        )
         splitter = splitter_for(scheme.cv, structure, average, seed)
         splits = splitter.split(labels)
         plan = make_plan(labels, len(classes), splits, structure.cells(labels), average)

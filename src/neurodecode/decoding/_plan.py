@@ -49,9 +49,14 @@ class Splits(NamedTuple):
         """Test the trials of each two folds that meet, and train on those that are in neither."""
         firsts, seconds = np.divmod(np.unique(one * len(one) + other), len(one))
         in_first, in_second = firsts[:, None] == one, seconds[:, None] == other
-        removed_folds, removed = np.divmod(np.flatnonzero(in_first | in_second), len(one))
-        tested_folds, tested = np.divmod(np.flatnonzero(in_first & in_second), len(one))
-        return cls(removed, removed_folds, tested, tested_folds)
+        return cls.of_masks(in_first | in_second, in_first & in_second)
+
+    @classmethod
+    def of_masks(cls, removed: Array, tested: Array) -> Self:
+        """Take folds x trials booleans."""
+        removed_folds, removed_rows = np.divmod(np.flatnonzero(removed), removed.shape[1])
+        tested_folds, tested_rows = np.divmod(np.flatnonzero(tested), tested.shape[1])
+        return cls(removed_rows, removed_folds, tested_rows, tested_folds)
 
     def signatures(self, units: Array) -> Array:
         """Return a code for each unit, which it shares with those that the same folds test."""

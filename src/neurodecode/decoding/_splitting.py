@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 from sklearn import model_selection
 
 from neurodecode._core.checks import check_count
@@ -14,10 +15,11 @@ from neurodecode.decoding._dealing import MOST_FOLDS, deal_blocks, deal_units
 from neurodecode.decoding._plan import Splits
 from neurodecode.decoding._structure import Structure, Units
 from neurodecode.stats._permutations import short_seed
-from neurodecode.stats._sequences import units_per_class
+from neurodecode.stats._sequences import crossed, units_per_class
 
 PAPERS_FOLDS = "leave_one_out"
 
+_GAP = 3  # trials
 _MOST_CROSSING_FOLDS = 4  # of runs or stretches, each of which is crossed with every fold of words
 
 # Splitters that ignore the labels, so that their folds serve every permutation.
@@ -97,6 +99,18 @@ def _pairs(splitter: Any, labels: Array, units: list[Units]) -> Splits:
     return Splits.create(splitter.split(np.empty((len(labels), 1)), labels, groups), len(labels))
 
 
+def _with_gaps(folds: Array, labels: Array) -> Splits:
+    """Keep a test stretch's nearest trials out of training, unless a class would lose most of its.
+
+    They share its noise and are never of its class, which would push the score below chance.
+    """
+    tested = folds == np.arange(folds.max() + 1)[:, None]
+    removed = maximum_filter1d(tested, 2 * _GAP + 1, axis=1)
+    is_class = (labels[:, None] == np.arange(labels.max() + 1)).astype(np.intp)
+    is_ruinous = (2 * (~removed @ is_class) < ~tested @ is_class).any(axis=1)
+    return Splits.of_masks(np.where(is_ruinous[:, None], tested, removed), tested)
+
+
 @dataclass(frozen=True, eq=False)
 class _Given:
     """The user's own splitter or list."""
@@ -144,18 +158,36 @@ class _Dealt:
         return f"stratified folds that keep each {whole} whole" if whole else "stratified folds"
 
     def split(self, labels: Array) -> Splits | None:
-        most, codes = self.n_folds, [units.codes for units in self.units]
-        if len(codes) == 2:
-            of_groups = deal_units(labels, codes[0], self.average, most or MOST_FOLDS)
-            return Splits.of_crossed_folds(
-                of_groups, deal_units(labels, codes[1], 1, _MOST_CROSSING_FOLDS)
-            )
+        most, structure = self.n_folds, self.structure
+        if len(self.units) == 2:
+            return self._crossed(labels)
         if most is not None and (splits := self._as_scikit_learn(labels, most)) is not None:
             return splits
-        if codes:
-            return Splits.of_folds(deal_units(labels, codes[0], self.average, most))
-        folds = deal_blocks(labels, self.structure.cells(labels), self.average, most)
-        return None if folds is None else Splits.of_folds(folds)
+        if not self.units:
+            folds = deal_blocks(
+                labels, structure.cells(labels), self.average, most, structure.noise.drifts
+            )
+            return None if folds is None else Splits.of_folds(folds)
+        folds = self._deal(labels, self.units[0], self.average, most)
+        if self.units[0] is structure.stretches and structure.noise.drifts:
+            return _with_gaps(folds, labels)
+        return Splits.of_folds(folds)
+
+    def _crossed(self, labels: Array) -> Splits:
+        """Cross the groups' folds with as many of runs or stretches as leave trials to average."""
+        of_groups = self._deal(labels, self.units[0], self.average, self.n_folds or MOST_FOLDS)
+        cells = crossed(self.structure.cells(labels), of_groups)
+        for n_folds in range(_MOST_CROSSING_FOLDS, 1, -1):
+            of_blocks = self._deal(labels, self.units[1], 1, n_folds)
+            averaged = crossed(cells, of_blocks)
+            fills_a_block = np.bincount(averaged)[averaged] >= self.average
+            if (2 * np.bincount(labels, fills_a_block) >= np.bincount(labels)).all():
+                return Splits.of_crossed_folds(of_groups, of_blocks)
+        return Splits.of_folds(of_groups)
+
+    def _deal(self, labels: Array, units: Units, average: int, most: int | None) -> Array:
+        in_time = units is not self.structure.groups and units is not self.structure.implied
+        return deal_units(labels, units.codes, average, most, together=in_time)
 
     def _as_scikit_learn(self, labels: Array, n_folds: int) -> Splits | None:
         """Return the folds that scikit-learn makes of a number, if each tests every class."""

@@ -1,21 +1,31 @@
 """Which trials are not independent: those of one word, group, run or stretch of time."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from neurodecode._core.labels import factorize, folded, spelling
+from neurodecode._core.responses import Responses
 from neurodecode._engine.typing import Array
-from neurodecode.stats._exchange import Exchange
+from neurodecode.decoding._shared_noise import SharedNoise
+from neurodecode.stats._exchange import Exchange, log_distinct_labellings
 from neurodecode.stats._sequences import (
     crossed,
-    depends_on,
     linked,
     nested,
     stretches,
+    unevenness,
     units_per_class,
 )
+
+# How rarely a random design is as extreme: in a design with a clear structure, and in one that is
+# treated as having it because trials do share noise.
+_CLEAR, _STICKY, _UNEVEN = 0.001, 0.1, 0.3
+
+# With fewer labellings than this, stretches of trials that share no noise are not kept whole.
+_ENOUGH_LABELLINGS = 100
 
 
 class Units(NamedTuple):
@@ -25,6 +35,16 @@ class Units(NamedTuple):
     noun: str
 
 
+class Columns(NamedTuple):
+    """What is known of each trial besides its class; any of it may be None."""
+
+    runs: Array | None
+    groups: Array | None
+    same: Array | None
+    items: Array | None  # the trials' own labels, if something else is decoded
+    group_noun: str
+
+
 @dataclass(frozen=True, eq=False)
 class Structure:
     """The dependence between one participant's trials. All arrays have an entry for each trial.
@@ -32,13 +52,17 @@ class Structure:
     Attributes
     ----------
     labels : ndarray of int
-    groups, implied, runs, stretches : Units or None
-        Those that were asked for; the words, if they lie within the classes; two runs or more;
-        and blocks of one class.
+    groups, implied, runs : Units or None
+        Those that were asked for; the words, if they lie within the classes; and two runs or more.
+    stretches : Units or None
+        Blocks of one class, if the design clearly has them.
+    repeats : ndarray of int or None
+        The same, also if classes merely tend to repeat while the noise drifts.
     same : ndarray of int or None
         Codes for the values within which trials are averaged.
     words : ndarray of str or None
-        The names of whichever of `same`, `groups` and `implied` keep to one class.
+        The names of whichever of `groups`, `implied` and `same` keep to one class.
+    noise : SharedNoise
     """
 
     labels: Array
@@ -46,41 +70,42 @@ class Structure:
     implied: Units | None
     runs: Units | None
     stretches: Units | None
+    repeats: Array | None
     same: Array | None
     words: Array | None
+    noise: SharedNoise
 
     @classmethod
-    def create(
-        cls,
-        labels: Array,
-        runs: Array | None,
-        groups: Array | None,
-        group_noun: str,
-        same: Array | None,
-        items: Array | None,
-    ) -> Self:
-        """Take class codes and, where given, the trials' runs, groups, `same` and own labels."""
-        by_run, by_group = _units(runs, "run"), _units(groups, group_noun)
-        by_item = _units(items, "word") if groups is None else None
-        if by_item and not _divides_the_classes(by_item.codes, labels):
-            by_item = None
-        same_codes = None if same is None else factorize(same)[1]
-        names = None
-        if by_item or (by_group and nested(by_group.codes, labels)):
-            names = items if by_item else groups
-        elif same_codes is not None and crossed(labels, same_codes).max() > labels.max():
-            names = same
-        words = None if names is None else _keys(names)
-        by_run = by_run if by_run and by_run.codes.any() else None
+    def create(cls, labels: Array, columns: Columns, responses: Responses | None) -> Self:
+        """Take class codes and other columns; without `responses`, the noise is not looked at."""
+        runs, groups = _units(columns.runs, "run"), _units(columns.groups, columns.group_noun)
+        runs = runs if runs and runs.codes.any() else None
+        implied = None if groups else _implied_groups(columns.items, labels)
+        same = None if columns.same is None else factorize(columns.same)[1]
+        words = None
+        if implied or (groups and nested(groups.codes, labels)):
+            words = _keys(columns.items if implied else columns.groups)
+        elif same is not None and crossed(labels, same).max() > labels.max():
+            words = _keys(columns.same)
 
-        segments = 0 * labels if by_run is None else by_run.codes
+        segments = 0 * labels if runs is None else runs.codes
+        noise = (
+            SharedNoise()
+            if responses is None
+            else SharedNoise.measure(responses, labels, segments, words)
+        )
         in_time = segments.argsort(kind="stable")
-        if by_group and not nested(by_group.codes, labels):
-            segments = crossed(segments, by_group.codes)
-        shown = None if words is None else words[in_time]
-        found = stretches(labels[in_time], segments[in_time], shown)
-        by_stretch = None if found is None else Units(found[in_time.argsort()], "stretch")
-        return cls(labels, by_group, by_item, by_run, by_stretch, same_codes, words)
+        if groups and not nested(groups.codes, labels):
+            segments = crossed(segments, groups.codes)
+        codes, rarity = stretches(
+            labels[in_time], segments[in_time], None if words is None else words[in_time]
+        )
+        codes = codes[in_time.argsort()]
+        # Beside words, stretches matter only if they share noise: arrays are often just sorted.
+        is_clear = rarity < _CLEAR and (words is None or noise.drifts)
+        blocks = Units(codes, "stretch") if is_clear else None
+        repeats = codes if is_clear or (noise.drifts and rarity < _STICKY) else None
+        return cls(labels, groups, implied, runs, blocks, repeats, same, words, noise)
 
     def cells(self, labels: Array) -> Array:
         """Return codes for the sets within which trials are averaged, under some labels."""
@@ -89,9 +114,11 @@ class Structure:
     @property
     def confound(self) -> Units | None:
         """The runs or stretches that go with the classes, if any do."""
-        if self.runs and (self.stretches or depends_on(self.labels, self.runs.codes)):
-            return self.runs
-        return self.stretches
+        if self.runs is None:
+            return self.stretches
+        rarity = unevenness(self.labels, self.runs.codes)
+        is_uneven = rarity < (_UNEVEN if self.noise.in_runs else _CLEAR)
+        return self.runs if is_uneven or self.repeats is not None else None
 
     def held_out(self) -> list[Units]:
         """Return what must leave training whole: no kind of unit, one kind, or two that cross."""
@@ -113,39 +140,59 @@ class Structure:
         Words cannot move as wholes together with stretches or runs that they cross, nor with those
         of other participants. Each permutation is then drawn both ways, the words' first.
         """
-        wholes = []
-        if self.words is not None:
-            wholes.append(crossed(self.labels, np.unique(self.words, return_inverse=True)[1]))
-            if self.same is not None and self.cells(self.labels).max() > self.labels.max():
-                wholes.append(self.cells(self.labels))
-        groups, runs, blocks = (
-            [u.codes] if u else [] for u in (self.groups, self.runs, self.stretches)
-        )
+        labels, blocks = self.labels, [] if self.repeats is None else [self.repeats]
+        groups, runs = ([units.codes] if units else [] for units in (self.groups, self.runs))
         if self.words is None:
-            return [Exchange.create(self.labels, blocks + groups + runs)]
-        mixed_groups, mixed_runs = (
-            [c for c in codes if not nested(c, self.labels)] for codes in (groups, runs)
+            by_block = Exchange.create(labels, blocks + groups + runs)
+            is_powerless = log_distinct_labellings([by_block]) < math.log(_ENOUGH_LABELLINGS)
+            if blocks and is_powerless and not self.noise.drifts:
+                return [Exchange.create(labels, groups + runs)]
+            return [by_block]
+
+        wholes = [crossed(labels, np.unique(self.words, return_inverse=True)[1])]
+        if self.cells(labels).max() > labels.max():
+            wholes.append(self.cells(labels))
+        mixed_groups = [codes for codes in groups if not nested(codes, labels)]
+        mixed_runs = [codes for codes in runs if not nested(codes, labels)]
+        by_word = self._of_words(
+            Exchange.create(labels, wholes + mixed_groups + mixed_runs, self.words)
         )
-        by_word = Exchange.create(self.labels, wholes + mixed_groups + mixed_runs, self.words)
-        if self.confound is None:
+        if self.confound is None and not blocks:
             return [by_word]
-        joint = Exchange.create(self.labels, wholes + blocks + mixed_groups + runs)
+        joint = self._of_words(Exchange.create(labels, wholes + blocks + mixed_groups + runs))
         keeps_runs = not mixed_runs or nested(joint.units, mixed_runs[0])
         if keeps_runs and len(joint.immovable()) <= len(by_word.immovable()):
             return [joint] if alone else [by_word, joint]
-        return [by_word, Exchange.create(self.labels, blocks + mixed_groups + runs)]
+        return [by_word, Exchange.create(labels, blocks + mixed_groups + runs)]
+
+    def _of_words(self, exchange: Exchange) -> Exchange:
+        """Fix the classes of a single implied word, which stays in training and so is decoded."""
+        if self.implied is None or self.words is None:
+            return exchange
+        is_lone = units_per_class(self.labels, np.unique(self.words, return_inverse=True)[1]) == 1
+        own_class = np.where(is_lone[exchange.labels], exchange.labels + 1, 0)
+        return replace(exchange, strata=crossed(exchange.strata, own_class))
 
 
 def _units(values: Array | None, noun: str) -> Units | None:
     return None if values is None else Units(factorize(values)[1], noun)
 
 
-def _divides_the_classes(words: Array, labels: Array) -> bool:
-    return nested(words, labels) and bool(units_per_class(labels, words).min() > 1)
+def _implied_groups(items: Array | None, labels: Array) -> Units | None:
+    """Return the words, if they lie within the classes and at least two classes have several.
+
+    A class of one word cannot lose it, so its trials are units of their own.
+    """
+    if (words := _units(items, "word")) is None or not nested(words.codes, labels):
+        return None
+    is_lone = units_per_class(labels, words.codes) == 1
+    if np.count_nonzero(~is_lone) < 2:
+        return None
+    return Units(crossed(words.codes, (1 + np.arange(len(labels))) * is_lone[labels]), "word")
 
 
-def _keys(names: Array) -> Array:
+def _keys(names: Array | None) -> Array:
     """Return each trial's word as any participant may spell it."""
-    distinct, codes = factorize(names)
+    distinct, codes = factorize(np.asarray(names))
     keys = [folded(name) for name in distinct]
     return np.array(keys if len(set(keys)) == len(keys) else [*map(spelling, distinct)])[codes]

@@ -10,16 +10,19 @@ import pandas as pd
 from scipy.linalg import orth
 
 from neurodecode._core.checks import check_choice
+from neurodecode._core.labels import factorize
 from neurodecode._core.similarity import ANGULAR
 from neurodecode._core.standardizing import standardize
 from neurodecode._engine.chunks import timed_spans
 from neurodecode._engine.run import Run, serial_blas
 from neurodecode._engine.typing import Array, RandomState
 from neurodecode.rsa._inputs import Brain, Model, Source, as_models
+from neurodecode.rsa._margins import ModelRows
 from neurodecode.rsa._pair_vectors import concordance, pair_vectors, permuted, ranked, square
 from neurodecode.rsa._word_test import WordTest, widened
 from neurodecode.rsa._words import word_categories, words_of
 from neurodecode.stats._permutations import Permutations, Tested, recordable_seed
+from neurodecode.stats._sequences import crossed
 
 METHODS = ("pearson", "spearman", "kendall", "cosine")
 
@@ -138,6 +141,18 @@ def _null_chunk(
     return contrast.statistics(models if staying is None else models + staying)
 
 
+def _with_categories_of(given: list[Array], categories: Array | None) -> Array | None:
+    """Narrow the categories by those of any given model that is one of categories.
+
+    What it leaves of a matrix still differs by word and category, which free permutations destroy.
+    """
+    for twins in ModelRows.create(given).twins if given else ():
+        codes = twins if categories is None else crossed(factorize(categories)[1], twins)
+        if 2 * len(np.unique(codes)) <= len(codes):
+            categories = codes
+    return categories
+
+
 def _controlled(
     method: str, distances: list[Array], owners: list[str]
 ) -> tuple[Contrast, Array, Array | None]:
@@ -186,7 +201,7 @@ def compare(
         "kendall" is tau-a, which does not reward a model for predicting ties.
     given : model or list of models, optional
         Control for their distances, and for any smooth function of those. Permutations then move
-        what they leave of the model.
+        what they leave of the model, and keep within the categories of a model of categories.
     metric, across_runs, categories, n_permutations, random_state, n_jobs
         As in `decode_pairs`.
 
@@ -202,10 +217,12 @@ def compare(
     by_word, seed = word_categories(categories, source, words), recordable_seed(random_state)
     with serial_blas:
         schedules = source.schedules(words) if n_permutations else []
-        test = WordTest.create(words, schedules, by_word, n_permutations, seed)
         own = source.matrix(words, run, metric)
         distances = [distances_of(own.values, source.metric(metric))]
-        distances += [distances_of(m.matrix(words, run).values, m.metric()) for m in models]
+        matrices = [model.matrix(words, run).values for model in models]
+        distances += map(distances_of, matrices, (model.metric() for model in models))
+        within = _with_categories_of(matrices[1:], by_word)
+        test = WordTest.create(words, schedules, within, n_permutations, seed)
         contrast, tested, staying = _controlled(
             method, distances, [s.name for s in (source, *models)]
         )
@@ -223,7 +240,7 @@ def compare(
         "n_given": len(models) - 1,
         "metric": source.metric(metric),
         "across_runs": source.is_across_runs,
-        "categories": by_word is not None,
+        "categories": within is not None,
     }
     settings |= test.settings(seed, widening)
     return Comparison(

@@ -24,9 +24,7 @@ def schedule_of(responses: Responses, pairs: RunPairs, words: Array) -> Schedule
     What two trials of one run share beyond what their words share across runs is noise. Unless
     neighbours clearly share some, the autocorrelation is taken to be 0.
     """
-    n = responses.n_features
-    sample = np.sort(np.random.default_rng(0).choice(n, min(n, _SAMPLED_FEATURES), replace=False))
-    trials = responses.read_usable(sample)[pairs.order]
+    trials = responses.read_sample(_SAMPLED_FEATURES)[pairs.order]
     trials -= trials.mean(axis=0)
     trials /= np.linalg.norm(trials, axis=0)
     standardize_rows(trials, False, 0.0)

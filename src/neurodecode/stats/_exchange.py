@@ -1,6 +1,7 @@
 """Which class labels a permutation may exchange."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -120,11 +121,17 @@ class Relabellings:
         draws = np.stack(labels, axis=1).reshape(-1, labels[0].shape[1])
         return draws[span.start % n_ways :][: span.stop - span.start]
 
-    def strictest(self, null: Array) -> Array:
-        """Reduce the last axis from draws to permutations, each with the larger of its scores."""
-        return (
-            null.reshape(*null.shape[:-1], -1, len(self.ways)).max(axis=-1) if null.size else null
-        )
+    def strictest(self, null: Array, chance: float | None) -> Array:
+        """Reduce the last axis from draws to permutations, each with the larger of its scores.
+
+        Folds that keep neither words nor blocks whole gain from both, and each draw shows just one
+        of those gains over `chance`. If that is given, they are added.
+        """
+        if len(self.ways) < 2 or not null.size:
+            return null
+        draws = null.reshape(*null.shape[:-1], -1, len(self.ways))
+        larger = draws.max(axis=-1)
+        return larger if chance is None else np.maximum(larger, draws.sum(axis=-1) - chance)
 
 
 def shared_permutations(
@@ -140,13 +147,23 @@ def shared_permutations(
     return [Relabellings(own) for own in drawn]
 
 
+def log_distinct_labellings(exchanges: Sequence[Exchange]) -> float:
+    """Return the logarithm of a group's labellings, less those that only rename equal classes."""
+    first = exchanges[0]
+    n_strata = first.strata.max() + 1
+    cells = np.sort(first.labels * n_strata + first.strata)
+    profiles = np.split(cells % n_strata, np.flatnonzero(np.diff(cells // n_strata)) + 1)
+    equals = Counter(profile.tobytes() for profile in profiles)
+    renamings = sum(math.lgamma(count + 1) for count in equals.values())
+    return sum(exchange.log_labellings() for exchange in exchanges) - renamings
+
+
 def warn_if_few(ways: Sequence[Sequence[Exchange]]) -> None:
     """Point out a design in which no result can be significant."""
-    log = min(sum(exchange.log_labellings() for exchange in exchanges) for exchanges in ways)
+    log = min(map(log_distinct_labellings, ways))
     if log < math.log(1 / ALPHA - 0.5):
         warn(
             f"The labels can be permuted in only {round(math.exp(log))} way(s), so no result can "
             f"reach p <= {ALPHA}. Words, blocks and runs of one class move as wholes, and only "
-            "within groups or runs that hold several classes. If the trials are merely sorted by "
-            "class, put them in the order in which they were recorded."
+            "within groups or runs that hold several classes."
         )

@@ -5,10 +5,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc, ndtr
 
+from neurodecode._core.averaging import repetition_numbers
 from neurodecode._engine.typing import Array
-
-# A design counts as structured if a random one would be as extreme less often than this.
-_UNLIKELY = 0.001
 
 
 def crossed(one: Array, other: Array) -> Array:
@@ -46,18 +44,20 @@ def _changes(codes: Array) -> Array:
     return np.append(True, codes[1:] != codes[:-1])
 
 
-def stretches(labels: Array, segments: Array, words: Array | None) -> Array | None:
-    """Number the stretches of one class, if the classes come in blocks; otherwise return None.
+def stretches(labels: Array, segments: Array, words: Array | None) -> tuple[Array, float]:
+    """Number the stretches of one class, and say how rarely a random order has so few.
 
-    They do if they change far less often than in a random order, and each comes in two stretches
-    or more: one stretch of each is a sorted array. The arguments are codes in the order of time.
-    No stretch spans two segments, and a word that is repeated at once counts as shown once.
+    The arguments are codes in the order of time. No stretch spans two segments, and a word that is
+    repeated at once counts as shown once. One stretch of each class is a sorted array, and no
+    design. Beside others, a class's only stretch counts as two halves, so that it can be tested.
     """
     begins = _changes(labels) | _changes(segments)
-    codes = begins.cumsum() - 1
     shown = np.ones(len(labels), dtype=bool) if words is None else begins | _changes(words)
-    if np.bincount(labels[begins]).min() < 2 or begins.sum() == shown.sum():
-        return None
+    is_lone = np.bincount(labels[begins]) == 1
+    second_half = 2 * repetition_numbers(labels) >= np.bincount(labels)[labels]
+    codes = (begins | (_changes(second_half) & is_lone[labels])).cumsum() - 1
+    if is_lone.all() or begins.sum() == shown.sum():
+        return codes, 1.0
 
     # The mean and variance of the number of stretches in a random order (Mood 1940).
     n_classes, segments = labels.max() + 1, _changes(segments).cumsum() - 1
@@ -66,17 +66,15 @@ def stretches(labels: Array, segments: Array, words: Array | None) -> Array | No
     mean = (n + 1 - squares / n).sum()
     spread = squares * (squares + n * (n + 1)) - 2 * n * cubes - n**3
     variance = (spread / (n**2 * np.maximum(n - 1, 1))).sum()
-    if variance > 0 and ndtr((begins.sum() - mean) / np.sqrt(variance)) < _UNLIKELY:
-        return codes
-    return None
+    return codes, float(ndtr((begins.sum() - mean) / np.sqrt(variance))) if variance > 0 else 1.0
 
 
-def depends_on(labels: Array, runs: Array) -> bool:
-    """Tell whether classes are spread over runs far less evenly than chance would spread them."""
+def unevenness(labels: Array, runs: Array) -> float:
+    """Return how rarely chance spreads the classes as unevenly over the runs."""
     if nested(runs, labels):
-        return True
+        return 0.0
     n_classes, of_class, of_run = labels.max() + 1, np.bincount(labels), np.bincount(runs)
     cells, counts = np.unique(runs * n_classes + labels, return_counts=True)
     expected = of_run[cells // n_classes] * of_class[cells % n_classes] / len(labels)
     chi_square = (counts**2 / expected).sum() - len(labels)
-    return bool(chdtrc((n_classes - 1) * (len(of_run) - 1), chi_square) < _UNLIKELY)
+    return float(chdtrc((n_classes - 1) * (len(of_run) - 1), max(chi_square, 0.0)))

@@ -1,0 +1,56 @@
+"""Whether trials that are near in time, or lie in one run, share noise."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from neurodecode._core.averaging import group_means
+from neurodecode._core.responses import Responses
+from neurodecode._engine.chunks import IN_CACHE
+from neurodecode._engine.typing import Array
+from neurodecode.stats._sequences import nested
+
+_EVIDENCE = 2.0  # standard errors; a false alarm costs some power, and a miss validity
+_FEWEST_FEATURES = 32  # in the sample
+
+
+class SharedNoise(NamedTuple):
+    """What neighbours in a run share, once the classes' means are removed."""
+
+    drifts: bool = False  # beyond their run's mean
+    in_runs: bool = False  # with it
+
+    @classmethod
+    def measure(cls, responses: Responses, labels: Array, runs: Array, words: Array | None) -> Self:
+        """Look at a sample of the features. Repetitions of one word are no evidence."""
+        sample = responses.read_sample(max(_FEWEST_FEATURES, IN_CACHE // (2 * len(labels))))
+        in_time = runs.argsort(kind="stable")
+        pairs = np.array([in_time[:-1], in_time[1:]])
+        pairs = pairs[:, runs[pairs[0]] == runs[pairs[1]]]
+        if words is not None:
+            pairs = pairs[:, words[pairs[0]] != words[pairs[1]]]
+        in_runs = _correlated(sample, pairs, [labels])
+        if not runs.any():
+            return cls(in_runs, in_runs)
+        drifts = _correlated(sample, pairs, [runs] if nested(runs, labels) else [labels, runs])
+        return cls(drifts, drifts or in_runs)
+
+
+def _correlated(values: Array, pairs: Array, groupings: list[Array]) -> bool:
+    """Tell whether 2 x pairs trials have more alike residuals than independent noise would give.
+
+    Removing the mean of n independent values gives any two of them the covariance -1 / n.
+    """
+    n, residuals = len(values), values
+    expected, dof = np.full(pairs.shape[1], (len(groupings) - 1) / n), n + len(groupings) - 1
+    for groups in groupings:
+        sizes, (first, second) = np.bincount(groups), groups[pairs]
+        residuals = residuals - group_means(residuals, groups, len(sizes))[groups]
+        expected -= (first == second) / sizes[first]
+        dof -= len(sizes)
+    squares = np.einsum("nv,nv->v", residuals, residuals)
+    if dof < 1 or not (noisy := squares > 0).any():
+        return False
+    weights = np.divide(dof / noisy.sum(), squares, out=np.zeros_like(squares), where=noisy)
+    excess = (residuals[pairs[0]] * residuals[pairs[1]]) @ weights - expected
+    return bool(excess.sum() > _EVIDENCE * np.linalg.norm(excess))
