@@ -221,6 +221,13 @@ def few_blocks_that_may_meet(rng):
     return class_study(rng, lambda: [np.repeat(rng.permutation(12) % 6, 5)])
 
 
+def blocks_that_a_baseline_interrupts(rng):
+    def run():
+        return np.column_stack([np.repeat(rng.permutation(8) % 2, 5), np.full(40, 2)]).ravel()
+
+    return class_study(rng, lambda: [run()], drift=0.8)
+
+
 def classes_that_tend_to_repeat(rng):
     return class_study(rng, lambda: [(rng.random(60) < 0.33).cumsum() % 2], drift=0.9)
 
@@ -333,6 +340,7 @@ CLASS_DESIGNS = [
     unequal_classes,
     classes_in_blocks,
     few_blocks_that_may_meet,
+    blocks_that_a_baseline_interrupts,
     classes_that_tend_to_repeat,
     a_class_that_grows_commoner,
     blocks_within_runs,

@@ -13,6 +13,7 @@ from neurodecode.decoding._shared_noise import SharedNoise
 from neurodecode.stats._exchange import Exchange, log_distinct_labellings
 from neurodecode.stats._sequences import (
     crossed,
+    interrupted_stretches,
     linked,
     nested,
     stretches,
@@ -97,9 +98,11 @@ class Structure:
         in_time = segments.argsort(kind="stable")
         if groups and not nested(groups.codes, labels):
             segments = crossed(segments, groups.codes)
-        codes, rarity = stretches(
-            labels[in_time], segments[in_time], None if words is None else words[in_time]
-        )
+        sequence = labels[in_time], segments[in_time], None if words is None else words[in_time]
+        codes, rarity = stretches(*sequence)
+        if rarity >= _CLEAR and noise.drifts and labels.max() > 1:
+            interrupted = interrupted_stretches(*sequence)
+            codes, rarity = interrupted if interrupted[1] < _CLEAR else (codes, rarity)
         codes = codes[in_time.argsort()]
         # Beside words, stretches matter only if they share noise: arrays are often just sorted.
         is_clear = rarity < _CLEAR and (words is None or noise.drifts)

@@ -69,6 +69,20 @@ def stretches(labels: Array, segments: Array, words: Array | None) -> tuple[Arra
     return codes, float(ndtr((begins.sum() - mean) / np.sqrt(variance))) if variance > 0 else 1.0
 
 
+def interrupted_stretches(
+    labels: Array, segments: Array, words: Array | None
+) -> tuple[Array, float]:
+    """Do as `stretches`, for blocks that the commonest class interrupts, as a baseline does.
+
+    Its trials within one block are a stretch of their own.
+    """
+    is_kept = labels != np.bincount(labels).argmax()
+    others = np.unique(labels[is_kept], return_inverse=True)[1]
+    codes, rarity = stretches(others, segments[is_kept], None if words is None else words[is_kept])
+    latest = np.maximum(is_kept.cumsum() - 1, 0)
+    return crossed(crossed(codes[latest], segments), labels), rarity
+
+
 def unevenness(labels: Array, runs: Array) -> float:
     """Return how rarely chance spreads the classes as unevenly over the runs."""
     if nested(runs, labels):
