@@ -170,3 +170,29 @@ def test_the_text_half(save, kind):
     truth = network(ids, torch.zeros(1, 3, 8, 8)).text_embeds
     assert_allclose(normalize(TextEmbedder(folder).embed(WORDS)), truth, atol=1e-5)
     assert list(TextEmbedder(folder).embed_layers(WORDS)) == [0, 1, 2, "text_embeds"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["dog", "celery", "police station", "hammer", "igloo", "cat", "Paris"],
+        ["Bill", "Mark", "Turkey", "London", "Einstein", "Beethoven"],
+        ["Hund", "Katze", "Haus", "Gesetz", "Freiheit", "Baum", "Tisch", "Wasser", "Zeit", "Buch"],
+    ],
+)
+def test_a_decoder_reads_words_in_their_usual_case(save, words):
+    network, tokenizer, folder = save(tiny("gpt2"), DECODER)
+    truth = [own_states(network, tokenizer, f"The [{word}]", 1).mean(0) for word in words]
+    for display in str.upper, str.title, str.capitalize:
+        shown = list(map(display, words))
+        vectors = TextEmbedder(folder).embed(shown)
+        assert list(vectors.index) == shown
+        assert_allclose(vectors, truth, atol=1e-5)
+
+
+def test_letter_case_that_is_meant_is_kept(save):
+    network, tokenizer, folder = save(tiny("gpt2"), DECODER)
+    truth = own_states(network, tokenizer, "The [DOG]", 1).mean(0)
+    for words, contexts in (["DOG", "dog"], None), (["DOG"], {"DOG": "DOG"}):
+        vectors = TextEmbedder(folder).embed(words, contexts=contexts)
+        assert_allclose(vectors.loc["DOG"], truth, atol=1e-5)

@@ -27,13 +27,13 @@ class Occurrence(NamedTuple):
     in_context: bool
 
 
-def find_occurrences(words: Array, contexts: Any) -> list[Occurrence]:
-    """Return each occurrence of each word in its sentences, or the word alone if it has none."""
+def find_occurrences(words: Array, contexts: Any, alone: list[str]) -> list[Occurrence]:
+    """Return each occurrence of each word in its sentences, or else its spelling in `alone`."""
     sentences = {} if contexts is None else _sentences_by_word(words, contexts)
     occurrences = []
     for owner, word in enumerate(map(spelling, words)):
         if owner not in sentences:
-            occurrences.append(Occurrence(owner, "", word, "", in_context=False))
+            occurrences.append(Occurrence(owner, "", alone[owner], "", in_context=False))
         for sentence in sentences.get(owner, []):
             for found in _find(word, sentence):
                 before, after = sentence[: found.start()], sentence[found.end() :]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from neurodecode._core.checks import check_choice, check_count
+from neurodecode._core.labels import spelling
 from neurodecode._engine.chunks import spans
 from neurodecode._engine.optional import require
 from neurodecode._engine.run import Run
@@ -39,6 +40,7 @@ class TextEmbedder(Embedder):
     Decoder-only language models, such as GPT-2 and Llama
         The middle layer, averaged over the word's own tokens. A word that would open the text is
         read after "The ", since the state of a decoder's first token says little about it.
+        Words that are all in capitals, or all capitalised, are read in their usual letter case.
     Models of text and pictures, such as CLIP and SigLIP
         "text_embeds": the projection of the whole text into the space that it shares with pictures.
 
@@ -138,7 +140,9 @@ class TextEmbedder(Embedder):
     ) -> dict[Layer, Array]:
         for layer in layers or []:
             network.check(layer)
-        passages = [network.passage(x, self.pooling) for x in find_occurrences(words, contexts)]
+        alone = network.spellings(list(map(spelling, words)))
+        occurrences = find_occurrences(words, contexts, alone)
+        passages = [network.passage(occurrence, self.pooling) for occurrence in occurrences]
         batches = _batches(passages, self.batch_size)
         owners = np.array([passage.owner for batch in batches for passage in batch])
         respond = functools.partial(network.respond, layers=layers or network.layers)

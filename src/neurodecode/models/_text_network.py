@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neurodecode._core.checks import check_count
+from neurodecode.models._casing import in_usual_case
 from neurodecode.models._contexts import Occurrence
 from neurodecode.models._layers import Layer, Responses
 from neurodecode.models._networks import (
@@ -80,6 +81,16 @@ class TextNetwork:
         elif layer not in self.layers:
             named = f", or {_PROJECTED!r}" if _PROJECTED in self.layers else ""
             raise ValueError(f"There is no layer {layer!r}. Give a number from 0 to {last}{named}.")
+
+    def spellings(self, words: list[str]) -> list[str]:
+        """Return how each word is to be spelled when it is read on its own."""
+
+        @functools.cache
+        def tokens(word: str) -> list[int]:
+            ids, own = self._tokenize(_OPENING, word, "")
+            return ids[own.start : own.stop]
+
+        return in_usual_case(words, tokens) if self._is_decoder else words
 
     def passage(self, occurrence: Occurrence, pooling: str) -> Passage:
         """Return the tokens of an occurrence, and those of them that are pooled."""
