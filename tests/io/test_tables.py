@@ -318,3 +318,35 @@ def test_a_study_takes_its_words_from_real_norms(data_dir):
     words = ["null", "total", "mean", "dog"]
     published = pd.read_csv(path, sep="\t", index_col=0, keep_default_na=False)
     assert_frame_equal(read_table(path, words=words), published.loc[words])
+
+
+@pytest.mark.parametrize("first", ["dog,0,1", "dog,1,2", "name,0.1,0.5", "item,7,3"])
+def test_two_numbers_do_not_make_a_header(read, first):
+    word, *values = first.split(",")
+    frame = read(first + "\ncat,0.5,0.25\nlaw,0.2,0.1\n")
+    assert list(frame.index) == [word, "cat", "law"]
+    assert frame.loc[word].tolist() == list(map(float, values))
+
+
+RATED = "\ncat,0.4,3.8,0.1\nlaw,0.2,0.1,0.5\n"
+
+
+@pytest.mark.parametrize(
+    "first", ["item,100,200,300", "name,100,200,400", "word,0.1,0.2,0.3", "item,1,2,3"]
+)
+def test_times_name_the_columns(read, first):
+    frame = read(first + RATED)
+    assert (list(frame.index), list(frame)) == (["cat", "law"], first.split(",")[1:])
+
+
+@pytest.mark.parametrize("first", ["label,0.1,0.4,0.9", "dog,1,2,3", "parola,100,200,300"])
+def test_rising_numbers_may_be_either(read, first):
+    with pytest.raises(ValueError, match=r"line 1 .* header=False"):
+        read(first + RATED)
+    assert len(read(first + RATED, header=False)) == 3
+    assert len(read(first + RATED, header=True)) == 2
+
+
+def test_one_group_above_the_names(read):
+    frame = read("word,Valence,\n,M,SD\ndog,4.8,1.1\nlaw,2.1,1.5\n")
+    assert (frame.index.name, list(frame)) == ("word", ["Valence M", "Valence SD"])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from neurodecode._core.checks import check_choice
 from neurodecode._core.labels import folded, quote
@@ -32,6 +33,14 @@ def is_number(cell: str) -> bool:
 def is_value(cell: str) -> bool:
     """Tell whether a cell may stand in a column of numbers."""
     return is_number(cell) or cell.lower() in _GAPS
+
+
+def rough_numbers(cells: Any) -> Array:
+    """Return the numbers among some cells, unchecked, and NaN for the others."""
+    with contextlib.suppress(ValueError):
+        return np.array(cells, dtype=np.float64)
+    points = pd.Series([cell.replace(",", ".") for cell in cells])
+    return pd.to_numeric(points, errors="coerce").to_numpy(float)
 
 
 @dataclass

@@ -9,12 +9,19 @@ import pandas as pd
 
 from neurodecode._core.labels import folded, quote
 from neurodecode._engine.typing import Array
-from neurodecode.io._cells import Cells, is_number, is_value
+from neurodecode.io._cells import Cells, is_number, is_value, rough_numbers
+from neurodecode.io._rows import SAMPLE_ROWS
 
 # What a header may have in its first cell, and in any cell.
 _CORNERS = {"", "word", "words", "noun", "concept", "stimulus", "stimuli", "label", "labels"}
 _NAMES = {"word", "words", "item", "stimulus", "category", "translation", "english", "trial_type"}
 
+# These may well be stimuli, so it takes a whole row of them to make a header.
+_HEADINGS = _CORNERS | _NAMES | {"name", "class", "type", "condition", "object", "group", "id"}
+
+_FEWEST_IN_SERIES = 3  # two numbers rise, or count 0, 1, all too often
+_LONG_SERIES = 6  # numbers that hardly ever rise by chance
+_EVEN_STEPS = 0.05  # the most by which rounding makes steps differ
 _TOTALS = re.compile(r"((grand )?total[es]?|sum|summe|gesamt|mean|average|avg|median|overall)[:.]?")
 _FEW_ROWS = 4  # how far from the table's ends to look
 _ROUNDING = 0.005  # of a total that was printed with few digits
@@ -56,19 +63,42 @@ def _is_header(cells: Cells, asked: Sequence[Any]) -> bool | None:
     if not numbers:
         only_text = len(first) > 1 and not any(map(cells.holds_numbers, range(len(first))))
         return (familiar or None) if only_text else headed
-    counts = any(numbers == [str(k + start) for k in range(len(numbers))] for start in (0, 1))
-    if counts and (headed or len(numbers) > 1):
-        whole = [cell.isdecimal() for cell in cells.text[1:_FEW_ROWS].flat if is_number(cell)]
-        return familiar or first == numbers or 2 * sum(whole) < len(whole) or None
-    if not headed:
-        return False
-    if not first[0]:  # the corner above words or row numbers, or else a missing value
-        return not any(is_number(x) and not x.isdecimal() for x in cells.text[:_FEW_ROWS, 0])
-    rising = len(numbers) > 1 and (np.diff(_floats(numbers)) > 0).all()  # as times do
-    if rising and len(numbers) > 2:
+    if first[0] or _counts(numbers):
+        return _numbers_are_names(cells, first, familiar)
+    # The corner above words or row numbers, or else a missing value.
+    return not any(is_number(x) and not x.isdecimal() for x in cells.text[:_FEW_ROWS, 0])
+
+
+def _numbers_are_names(cells: Cells, first: list[str], familiar: bool) -> bool | None:
+    """Judge a first row of numbers: names of columns count up, or rise as times do."""
+    numbers = [cell for cell in first if is_number(cell)]
+    headed = first[0] in _CORNERS
+    if _counts(numbers) and (headed or (len(numbers) > 1 and (familiar or first == numbers))):
         return True
-    identifiers = all(map(str.isdecimal, numbers)) and len(set(numbers)) == len(numbers)
-    return None if rising or identifiers else False
+    values = rough_numbers(numbers)
+    steps = np.diff(values)
+    rising = len(values) > 1 and (steps > 0).all()
+    if not rising or len(values) < _FEWEST_IN_SERIES:
+        identifiers = all(map(str.isdecimal, numbers)) and len(set(numbers)) == len(numbers)
+        return None if headed and (rising or identifiers) else False
+
+    below = rough_numbers(cells.text[1:SAMPLE_ROWS].ravel())
+    below = below[np.isfinite(below)]
+    even = np.allclose(steps, steps[0], rtol=_EVEN_STEPS)
+    whole_above_decimals = (values % 1 == 0).all() and 2 * (below % 1 == 0).sum() < len(below)
+    stands_out = whole_above_decimals and values.max() > below.max()
+    long = len(values) >= _LONG_SERIES
+    if headed:
+        return bool(even or long or stands_out) or None
+    if _counts(numbers):
+        return bool(stands_out or (long and whole_above_decimals)) or None
+    if familiar or first[0] in _HEADINGS:
+        return True if stands_out or (even and long) else None if even else False
+    return None if even and (stands_out or long) and first != numbers else False
+
+
+def _counts(numbers: list[str]) -> bool:
+    return any(numbers == [str(k + start) for k in range(len(numbers))] for start in (0, 1))
 
 
 def _column_names(cells: Cells) -> list[str]:
@@ -77,8 +107,10 @@ def _column_names(cells: Cells) -> list[str]:
     second = cells.text[0]
     if _lacks_names(names) and folded(second[0]) in _CORNERS and not any(map(is_number, second)):
         groups, names = names, cells.pop_header()
-    elif len(groups) != len(names) or not _lacks_names(names):
+    elif len(groups) != len(names):
         return names
+    elif not _lacks_names(names) and (names[0] or folded(groups[0]) not in _HEADINGS - {""}):
+        return names  # below a title
     joined, group = [names[0] or groups[0]], ""
     for upper, lower in zip(groups[1:], names[1:], strict=True):
         group = upper or group  # a merged cell is saved in its first column
@@ -97,7 +129,7 @@ def check_no_totals(cells: Cells, words: Array, rows: Array) -> None:
     last = range(max(len(words) - _FEW_ROWS, 2), len(words))
     named = [row for row in last if _TOTALS.fullmatch(folded(words[row]))]
     for row in (row for row in named if row in rows):
-        table = pd.DataFrame(_floats(cells.text.ravel()).reshape(cells.text.shape))
+        table = pd.DataFrame(rough_numbers(cells.text.ravel()).reshape(cells.text.shape))
         values = table.iloc[row].dropna()
         others = table.iloc[: named[0]][values.index]
         totals = [others.sum(), others.mean()]
@@ -109,8 +141,3 @@ def check_no_totals(cells: Cells, words: Array, rows: Array) -> None:
                 "Delete that line, or list the words that you need: words= in nd.io.read_table, "
                 "labels= in nd.io.read_similarity."
             )
-
-
-def _floats(cells: Any) -> Array:
-    """Return the numbers among some cells, roughly, and NaN for the others."""
-    return pd.to_numeric(pd.Series(cells).str.replace(",", "."), errors="coerce").to_numpy(float)
