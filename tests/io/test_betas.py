@@ -94,3 +94,16 @@ def test_freesurfer_volumes_stay_volumes(tmp_path, values):
     trials = read_betas(tmp_path / "lh.betas.mgz", range(40))
     assert_array_equal(trials.data, values.reshape(-1, 40).T)
     assert_array_equal(trials.mask.affine, AFFINE)
+
+
+def test_labels_from_a_table_of_text(tmp_path, rng):
+    image, file = nib.Nifti1Image(rng.normal(size=(2, 2, 2, 3)), np.eye(4)), tmp_path / "l.csv"
+    rows = "dog,animal\nlaw,abstract\ncat,animal\n"
+    for header in "name,class\n", "Wort,Klasse\n", "":
+        file.write_text(header + rows)
+        assert list(read_betas(image, file).labels) == ["dog", "law", "cat"]
+    file.write_text(rows := rows.replace("cat,animal", "saw,tool"))
+    with pytest.raises(ValueError, match=r"line 1 .* cell, or start the file with a header"):
+        read_betas(image, file)
+    file.write_text("word,class\n" + rows)
+    assert list(read_betas(image, file).labels) == ["dog", "law", "saw"]

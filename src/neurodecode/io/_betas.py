@@ -78,4 +78,5 @@ def read_betas(
         if len(data) > 1:
             usable &= data.max(axis=0) > data.min(axis=0)
         fields = keep_usable(data, usable, inside, [volumes[0], mask or volumes[0]])
-    return Trials(labels=listed_words(labels), runs=runs, metadata=metadata, **fields)
+    labels = listed_words(labels, len(fields["data"]))
+    return Trials(labels=labels, runs=runs, metadata=metadata, **fields)

@@ -27,17 +27,32 @@ _FEW_ROWS = 4  # how far from the table's ends to look
 _ROUNDING = 0.005  # of a total that was printed with few digits
 
 
-def take_header(cells: Cells, header: bool | None = None, asked: Sequence[Any] = ()) -> list[Any]:
-    """Take the header off a table, or number its columns. `asked` are names that it may hold."""
+def take_header(
+    cells: Cells,
+    header: bool | None = None,
+    asked: Sequence[Any] = (),
+    *,
+    n_rows: int | None = None,
+    remedy: str = "",
+) -> list[Any]:
+    """Take the header off a table, or number its columns.
+
+    `asked` are names that it may hold, and `n_rows` is how many rows of data there must be.
+    `remedy` is the caller's own way to say whether there is a header.
+    """
     corners, gaps = list(map(folded, cells.text[:2, 0])), np.diff(cells.lines[:3]) > 1
     if corners[0] not in _CORNERS and corners[1:] == ["word"] and gaps.tolist() == [True, False]:
         cells.keep(slice(1, None))  # a title as wide as a table of text
     first, above = cells.text[0].tolist(), cells.above
-    if header is None and (header := _is_header(cells, asked)) is None:
+    if header is None:
+        header = _is_header(cells, asked)
+    if header is None and n_rows is not None:
+        header = _is_spare(cells, n_rows)
+    if header is None:
         raise ValueError(
             f"It is unclear whether {cells.place(0)} ({quote(first, 4)}) names the columns or "
-            "holds data. Correct any faulty cell, pass header=True or header=False to "
-            "nd.io.read_table, or start the file with a header that names the column 'word'."
+            f"holds data. Correct any faulty cell, {remedy}or start the file with a header that "
+            "names the column of words 'word'."
         )
     if header:
         return _column_names(cells)
@@ -52,6 +67,14 @@ def take_header(cells: Cells, header: bool | None = None, asked: Sequence[Any] =
     return [""] * start + list(range(len(first) - start))
 
 
+def _is_spare(cells: Cells, n_rows: int) -> bool | None:
+    """Judge the first row by the number of rows. None: one may be missing below a header."""
+    if len(cells.text) == n_rows + 1:
+        return True
+    recurs = (cells.text[1:] == cells.text[0]).any()  # as words and classes do
+    return False if len(cells.text) == n_rows and recurs else None
+
+
 def _is_header(cells: Cells, asked: Sequence[Any]) -> bool | None:
     """Judge the first row by what it has above the columns of numbers. None: it may be either."""
     first = [folded(cell) for cell in cells.text[0]]
@@ -62,7 +85,7 @@ def _is_header(cells: Cells, asked: Sequence[Any]) -> bool | None:
         return familiar or not numbers or None
     if not numbers:
         only_text = len(first) > 1 and not any(map(cells.holds_numbers, range(len(first))))
-        return (familiar or None) if only_text else headed
+        return (familiar or _HEADINGS.issuperset(first) or None) if only_text else headed
     if first[0] or _counts(numbers):
         return _numbers_are_names(cells, first, familiar)
     # The corner above words or row numbers, or else a missing value.

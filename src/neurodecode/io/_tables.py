@@ -67,14 +67,15 @@ def read_table(
     wanted = [columns] if isinstance(columns, str) else [] if columns is None else list(columns)
     uneven = words is not None
     cells = read_cells(path, encoding=encoding, sheet=sheet, decimal=decimal, uneven=uneven)
-    names = take_header(cells, header, wanted if label is None else [label, *wanted])
+    asked = wanted if label is None else [label, *wanted]
+    names = take_header(cells, header, asked, remedy="pass header=True or header=False, ")
     kept, title = data_columns(cells, names), None
     if labels is None:
         column = _word_column(cells, names, kept, label)
         kept, title = [k for k in kept if k != column], names[column] or None
         listed = words_in(cells, column, _REMEDY) if words is None else cells.text[:, column]
     else:
-        listed = as_labels(listed_words(labels), "labels", len(cells.text))
+        listed = as_labels(listed_words(labels, len(cells.text)), "labels", len(cells.text))
     if columns is not None:
         kept = [find_column(names, name, cells.path, "Correct columns=.") for name in wanted]
     shares = {k: 0 if cells.holds_numbers(k) else 1 for k in kept}  # judged on all rows
@@ -83,14 +84,17 @@ def read_table(
     return frame.set_axis([names[k] for k in kept], axis="columns")
 
 
-def listed_words(labels: Any) -> Any:
-    """Return the words that a table or ``.npy`` file lists, repeats too, or else the argument."""
+def listed_words(labels: Any, n_words: int | None = None) -> Any:
+    """Return the words that a table or ``.npy`` file lists, repeats too, or else the argument.
+
+    `n_words` is how many there must be, which may show whether the table has a header.
+    """
     if not isinstance(labels, str | os.PathLike):
         return labels
     if (file := existing_file(labels)).suffix.lower() == ".npy":
         return decoded(read_npy(file))
     cells = read_cells(labels, phrases=True)
-    names = take_header(cells)
+    names = take_header(cells, n_rows=n_words)
     only = len(names) == 1
     return words_in(cells, 0 if only else _word_column(cells, names, data_columns(cells, names)))
 
