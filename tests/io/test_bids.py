@@ -123,7 +123,7 @@ def test_preprocessed_runs_precede_raw_ones(tmp_path, add_run, events, folder):
 
 
 def test_no_version_or_pipeline_is_passed_over_in_silence(tmp_path, add_run, events):
-    add_run(".", "run-1"), add_run("derivatives/spm")
+    add_run(".", "run-1"), add_run("derivatives/spm", "desc-realigned")
     with pytest.warns(UserWarning, match="spm.*raw runs"):
         read_bids(tmp_path, 1)
     add_run("derivatives/fmriprep-20.2"), add_run("derivatives/fMRIPrep-24.1", participant="sub-02")
@@ -134,3 +134,28 @@ def test_no_version_or_pipeline_is_passed_over_in_silence(tmp_path, add_run, eve
         read_bids(tmp_path, 1)
     trials = read_bids(tmp_path, 1, derivatives=run.parents[2])
     assert_array_equal(trials.data, read_fmri(run, events).data)
+
+
+@pytest.mark.parametrize("other", ["fmriprep/v24", "fmriprep/fmriprep", "preproc_v24", "."])
+def test_among_preprocessed_runs_the_caller_chooses(tmp_path, add_run, events, other):
+    add_run("derivatives/fmriprep")
+    run = add_run(f"derivatives/{other}")
+    with pytest.raises(ValueError, match=r"several folders.*derivatives="):
+        read_bids(tmp_path, 1)
+    trials = read_bids(tmp_path, 1, derivatives=run.parents[2])
+    assert_array_equal(trials.data, read_fmri(run, events).data)
+
+
+@pytest.mark.parametrize("folder", ["fmriprep", "derivatives/preproc/fmriprep/v1"])
+def test_fmriprep_is_found_anywhere_in_the_study(tmp_path, add_run, events, folder):
+    add_run(".", "run-1"), add_run(f"{folder}/sourcedata/raw", "run-1")
+    run = add_run(folder)
+    assert_array_equal(read_bids(tmp_path, 1).data, read_fmri(run, events).data)
+
+
+def test_runs_under_spms_names_are_pointed_out(tmp_path, add_run):
+    add_run(".", "run-1")
+    run = add_run("derivatives/spm", "run-1")
+    run.rename(run.with_name(f"wr{run.name}"))
+    with pytest.warns(UserWarning, match="wrsub-01.*read_fmri.*raw runs"):
+        read_bids(tmp_path, 1)

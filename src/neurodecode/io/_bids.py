@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from neurodecode._core.checks import warn
 from neurodecode._core.labels import quote
 from neurodecode._core.trials import Trials
 from neurodecode._engine.typing import PathLike
+from neurodecode.io._bids_folders import default_folder, runs_in
 from neurodecode.io._bids_names import CONFOUNDS, applicable, entities_of, plain
 from neurodecode.io._fmri import read_fmri
 from neurodecode.io._scans import Scan
@@ -41,7 +41,7 @@ def read_bids(
     participant : str or int
         Such as ``"01"`` or ``"sub-01"``.
     derivatives : path, optional
-        The folder of preprocessed runs. The default is fMRIPrep's folder in ``derivatives``, or
+        The folder of preprocessed runs. The default is fMRIPrep's folder within `root`, or
         else ``derivatives`` itself, or else `root`. Among several versions you must choose.
     entities : dict, optional
         Parts of the file name that choose among runs, such as ``{"task": "words", "space":
@@ -62,7 +62,7 @@ def read_bids(
     root = Path(root).expanduser()
     participant = plain(str(participant).removeprefix("sub-"))
     if derivatives is None:
-        folder = _default_folder(root, participant)
+        folder = default_folder(root, participant)
     else:
         folder = Path(derivatives).expanduser()
     files = _choose_runs(folder, participant, entities or {})
@@ -75,58 +75,9 @@ def read_bids(
     return read_fmri(scans, events, mask, confound_columns=confound_columns, **options)
 
 
-def _runs_in(folder: Path, participant: str) -> list[Path]:
-    return [
-        file
-        for home in sorted(folder.glob("sub-*"))
-        if entities_of(home).get("sub") == participant
-        for pattern in ("func/sub-*_bold.nii*", "*/func/sub-*_bold.nii*")
-        for file in sorted(home.glob(pattern))
-        if file.name.endswith((".nii", ".nii.gz"))
-    ]
-
-
-def _subfolders(folders: list[Path]) -> list[Path]:
-    return [path for folder in folders for path in sorted(folder.glob("*")) if path.is_dir()]
-
-
-def _default_folder(root: Path, participant: str) -> Path:
-    """Return the folder of preprocessed runs, passing over no other in silence."""
-    tops = [folder for folder in _subfolders([root]) if folder.name.lower() == "derivatives"]
-    pipelines = _subfolders(tops)
-    # Older versions of fMRIPrep write into a folder of their own within the one they are given.
-    pipelines += _subfolders([x for x in pipelines if not any(x.glob("sub-*"))])
-    fmriprep = [x for x in pipelines if "fmriprep" in str(x.relative_to(root)).lower()]
-    fmriprep = list({x.resolve(): x for x in fmriprep}.values())  # a link is no second version
-    remedy = "Choose a folder with derivatives=."
-
-    found = [folder for folder in fmriprep if _runs_in(folder, participant)]
-    if len(found) > 1:
-        raise ValueError(
-            f"Participant {participant} has runs in several of fMRIPrep's folders: "
-            f"{quote(map(str, found))}. {remedy}"
-        )
-    if found:
-        if others := [x for x in fmriprep if x != found[0] and any(x.glob("sub-*/**/func"))]:
-            warn(
-                f"{others[0]} has no NIfTI runs of participant {participant}, so those of "
-                f"{found[0]} are read, which may come from another version. {remedy}"
-            )
-        return found[0]
-    for top in tops:
-        if _runs_in(top, participant):
-            return top
-
-    reasons = [f"{x} is not known as fMRIPrep's" for x in pipelines if _runs_in(x, participant)]
-    reasons += [f"{x} has no NIfTI runs of participant {participant}" for x in fmriprep]
-    if reasons and _runs_in(root, participant):
-        warn(f"{reasons[0]}, so the raw runs are read, which may lack motion correction. {remedy}")
-    return root
-
-
 def _choose_runs(folder: Path, participant: str, entities: dict[str, Any]) -> list[Path]:
     """Return the runs that have the wanted entities, in order."""
-    if not (files := _runs_in(folder, participant)):
+    if not (files := runs_in(folder, participant)):
         raise FileNotFoundError(
             f"There are no NIfTI runs of participant {participant} in {folder} or in fMRIPrep's "
             "folder within it. Check participant, root and derivatives."

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 CONFOUNDS = "desc-confounds_*.tsv"
+DEEPEST_PIPELINE = 4  # folders below the study's, as in derivatives/preproc/fmriprep/v24
 
 
 def plain(value: Any) -> str:
