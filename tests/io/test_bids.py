@@ -159,3 +159,13 @@ def test_runs_under_spms_names_are_pointed_out(tmp_path, add_run):
     run.rename(run.with_name(f"wr{run.name}"))
     with pytest.warns(UserWarning, match="wrsub-01.*read_fmri.*raw runs"):
         read_bids(tmp_path, 1)
+
+
+@pytest.mark.parametrize("folder", ["derivatives/fmriprep/v24", "derivatives", "fmriprep"])
+def test_both_readers_inherit_times_from_the_raw_run(tmp_path, add_run, events, folder):
+    raw, run = add_run(".", "run-1"), add_run(folder, "run-1_desc-preproc")
+    truth = read_fmri(run, events, t_r=2.5, start_time=1).data
+    times = [2.5 * k + 1 for k in range(40)]
+    raw.with_suffix(".json").write_text(json.dumps({"VolumeTiming": times}))
+    assert_allclose(read_bids(tmp_path, 1).data, truth)
+    assert_allclose(read_fmri(run, events).data, truth)

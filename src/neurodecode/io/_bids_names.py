@@ -29,7 +29,7 @@ def applicable(run: Path, suffix: str, raw: Path | None = None) -> list[Path]:
     run = run.absolute()
     homes = [folder for folder in run.parents[1:3] if folder.name.startswith("sub-")]
     root = homes[0].parent if homes else run.parent
-    roots = [root] if raw is None else [raw.absolute(), root]
+    roots = [_study_of(root) if raw is None else raw.absolute(), root]
     own = entities_of(run).items() | entities_of(Path(suffix)).items()
     # Only entities may precede the suffix, so that a copy such as run-1_old_events.tsv is ignored.
     name = re.compile(r"([a-z]+-[^_]+_)*" + fnmatch.translate(suffix))
@@ -40,3 +40,11 @@ def applicable(run: Path, suffix: str, raw: Path | None = None) -> list[Path]:
         for file in sorted((top / folder).glob(f"*{suffix}"), key=lambda f: len(f.name))
         if name.fullmatch(file.name) and entities_of(file).items() <= own
     ]
+
+
+def _study_of(folder: Path) -> Path:
+    """Return the study whose derivatives a folder holds, or else that folder itself."""
+    nearby = [folder, *folder.parents][:DEEPEST_PIPELINE]
+    tops = [x for x in nearby if x.name.lower() == "derivatives"]
+    tops += [x for x in nearby if "fmriprep" in x.name.lower() and any(x.parent.glob("sub-*"))]
+    return tops[0].parent if tops else folder
