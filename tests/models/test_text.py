@@ -196,3 +196,11 @@ def test_letter_case_that_is_meant_is_kept(save):
     for words, contexts in (["DOG", "dog"], None), (["DOG"], {"DOG": "DOG"}):
         vectors = TextEmbedder(folder).embed(words, contexts=contexts)
         assert_allclose(vectors.loc["DOG"], truth, atol=1e-5)
+
+
+@pytest.mark.parametrize("space", ["\n", "  ", "\n\n", "\t", " \n   ", "\u3000"])
+def test_white_space_is_no_part_of_a_word(save, space):
+    network, tokenizer, folder = save(tiny("gpt2"), DECODER)
+    last = own_states(network, tokenizer, f"A line{space}[dog]", 1)[-1]
+    vectors = TextEmbedder(folder).embed(["dog"], contexts={"dog": f"A line{space}dog"})
+    assert_allclose(vectors.loc["dog"], last, atol=1e-5)

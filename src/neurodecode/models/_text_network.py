@@ -139,6 +139,7 @@ class TextNetwork:
         Not every tokenizer tells where its tokens lie, so the text is compared with its beginnings.
         """
         encode = functools.partial(self._tokenizer, verbose=False)
+        decode = self._tokenizer.decode
         whole = encode(before + word + after, return_special_tokens_mask=True)
         ids, is_added = whole["input_ids"], whole["special_tokens_mask"]
         plain = [position for position, added in enumerate(is_added) if not added]
@@ -153,6 +154,10 @@ class TextNetwork:
             return shared, shared < len(start)
 
         first = count_shared(before.rstrip())[0] if before else 0
+        if (lead := before.removesuffix(" ")) != before.rstrip():  # more than the word's own space
+            first = max(first, count_shared(lead)[0])
+            while first < len(positions) and not decode([ids[positions[first]]]).strip():
+                first += 1
         if not after:
             return ids, positions[first:]
         stop, straddles = count_shared(before + word)
