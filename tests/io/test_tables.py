@@ -350,3 +350,33 @@ def test_rising_numbers_may_be_either(read, first):
 def test_one_group_above_the_names(read):
     frame = read("word,Valence,\n,M,SD\ndog,4.8,1.1\nlaw,2.1,1.5\n")
     assert (frame.index.name, list(frame)) == ("word", ["Valence M", "Valence SD"])
+
+
+BODY = "Dog,4.8,1.1\nLaw,2.1,1.5\nSaw,3.3,0.7\n"
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        "Total (n=3),10.2,3.3",
+        "Column total,10.2,3.3",
+        "All,10.2,3.3",
+        "Mean rating,3.4,1.1",
+        "Yhteensä,10.2,3.3",
+        "M,3.4,1.1\nSD,1.35,0.4",
+        "Mean,3.4,1.1\nSD,1.4,.4\nMin,2.1,.7\nMax,4.8,1.5\nN,3,3",
+    ],
+)
+@pytest.mark.parametrize("line", [2, 5])
+def test_statistics_are_no_words(read, summary, line):
+    text = "word,a,b\n" + (f"{summary}\n{BODY}" if line == 2 else f"{BODY}{summary}\n")
+    lines = ", ".join(str(line + k) for k in range(summary.count("\n") + 1))
+    with pytest.raises(ValueError, match=rf"line {line} .* \({lines}\).* words="):
+        read(text)
+    assert read(text, words=["Dog", "Law", "Saw"]).a.tolist() == [4.8, 2.1, 3.3]
+
+
+@pytest.mark.parametrize("word", ["All", "Mean", "Total", "Max", "N"])
+def test_the_name_of_a_statistic_may_be_a_word(read, word):
+    assert read(f"word,a,b\n{BODY}{word},2.4,1.2\n").a[word] == 2.4
+    assert read(f"word,a,b\n{word},2.4,1.2\n{BODY}").a[word] == 2.4

@@ -11,8 +11,9 @@ from neurodecode._core.labels import as_labels, check_distinct, factorize, folde
 from neurodecode._core.similarity import check_word_count
 from neurodecode._engine.typing import Array
 from neurodecode.io._cells import Cells, find_column, is_number, is_value
-from neurodecode.io._margins import check_no_totals, take_header
+from neurodecode.io._header import take_header
 from neurodecode.io._matrix_arrays import Stored, find_words, mirrored
+from neurodecode.io._summaries import check_no_totals
 from neurodecode.io._tables import data_columns, words_in
 
 _PARTICIPANT = re.compile(r"(participant|subject|subj|sub)([_ ]?id)?")

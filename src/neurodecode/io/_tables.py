@@ -13,7 +13,8 @@ from neurodecode._core.labels import as_labels, check_distinct, folded, match, q
 from neurodecode._engine.typing import Array, PathLike
 from neurodecode.io._cells import Cells, find_column, is_number, read_cells
 from neurodecode.io._files import decoded, existing_file, read_npy
-from neurodecode.io._margins import check_no_totals, take_header
+from neurodecode.io._header import take_header
+from neurodecode.io._summaries import check_no_totals
 
 _REMEDY = "Keep one row for each word, or list the words that you need with words=."
 

@@ -1,14 +1,11 @@
-"""The rows at a table's top and bottom that hold no word: its header and its totals."""
+"""Whether a table has a header, and the names in it."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from neurodecode._core.labels import folded, quote
-from neurodecode._engine.typing import Array
 from neurodecode.io._cells import Cells, is_number, is_value, rough_numbers
 from neurodecode.io._rows import SAMPLE_ROWS
 
@@ -22,9 +19,7 @@ _HEADINGS = _CORNERS | _NAMES | {"name", "class", "type", "condition", "object",
 _FEWEST_IN_SERIES = 3  # two numbers rise, or count 0, 1, all too often
 _LONG_SERIES = 6  # numbers that hardly ever rise by chance
 _EVEN_STEPS = 0.05  # the most by which rounding makes steps differ
-_TOTALS = re.compile(r"((grand )?total[es]?|sum|summe|gesamt|mean|average|avg|median|overall)[:.]?")
-_FEW_ROWS = 4  # how far from the table's ends to look
-_ROUNDING = 0.005  # of a total that was printed with few digits
+_FEW_ROWS = 4  # enough to show what a column holds
 
 
 def take_header(
@@ -145,22 +140,3 @@ def _column_names(cells: Cells) -> list[str]:
 
 def _lacks_names(names: list[str]) -> bool:
     return not all(names[1:]) or len(set(names)) < len(names)
-
-
-def check_no_totals(cells: Cells, words: Array, rows: Array) -> None:
-    """Refuse a last row such as Total among `rows`, if its numbers or capitals give it away."""
-    last = range(max(len(words) - _FEW_ROWS, 2), len(words))
-    named = [row for row in last if _TOTALS.fullmatch(folded(words[row]))]
-    for row in (row for row in named if row in rows):
-        table = pd.DataFrame(rough_numbers(cells.text.ravel()).reshape(cells.text.shape))
-        values = table.iloc[row].dropna()
-        others = table.iloc[: named[0]][values.index]
-        totals = [others.sum(), others.mean()]
-        agree = np.isclose(values, totals, rtol=_ROUNDING, atol=_ROUNDING).any(axis=0)
-        capitals = words[row][0].isupper() and all(x[:1].islower() for x in words[: named[0]])
-        if capitals or 2 * agree.sum() > len(values):
-            raise ValueError(
-                f"{quote([words[row]])} on {cells.place(row)} seems to sum up the rows above it. "
-                "Delete that line, or list the words that you need: words= in nd.io.read_table, "
-                "labels= in nd.io.read_similarity."
-            )
