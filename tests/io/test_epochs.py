@@ -184,6 +184,18 @@ def test_eeglab_epochs_without_one_event_at_latency_0(tmp_path):
         read_epochs(save_eeglab(path, [[("dog", 50.0), ("press", 90.0)]] * 2))
 
 
+@pytest.mark.parametrize("triggers", [["trig"], ["trig", "diode"], [255.0]])
+def test_eeglab_triggers_beside_every_stimulus_are_no_labels(tmp_path, triggers):
+    marks = [(kind, 0.0) for kind in triggers]
+    epochs = [[("dog", 0.0), *marks], marks, [*marks, ("cat", 0.0)], [("dog", 0.0), *marks]]
+    trials = read_epochs(path := save_eeglab(tmp_path / "a.set", epochs))
+    assert list(trials.labels) == ["dog", "cat", "dog"]
+    assert_allclose(trials.data[:, 0, 0] * 1e6, [0, 2, 3])
+    assert trials.left_out["unlabelled epochs"] == 1
+    save_eeglab(path, [*epochs, [("cat", 0.0)]])
+    assert list(read_epochs(path).labels) == ["dog", "cat", "dog", "cat"]
+
+
 def save_fieldtrip(path, data, **fields):
     names = cells(f"S{k}" for k in range(data.shape[1]))
     times = cells([np.arange(-1, data.shape[2] - 1) / 250] * len(data))

@@ -1,5 +1,6 @@
 """EEGLAB's epochs, each labelled by the event to which it is locked."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from neurodecode.io._recording import CONTINUOUS, Recording, as_names, matlab_va
 Event = dict[str, Any]  # its fields, with the latency in ms from its epoch's time 0
 
 _SAME_MS = 1e-3
+_NEARLY = 0.9  # a trigger is now and then lost
 
 
 def read_eeglab(file: Path) -> Recording:
@@ -84,12 +86,15 @@ def _locking_events(epochs: list[list[Event]], sample_ms: float, file: Path) -> 
             "again around the stimulus with pop_epoch, or read the file with "
             "mne.read_epochs_eeglab, give the epochs metadata, and pass them with label=."
         )
-    alone = {spelling(events[0]["type"]) for events in at_zero if len(events) == 1}
+    triggers = _triggers([{spelling(event["type"]) for event in events} for events in at_zero])
+    specific = [[x for x in events if spelling(x["type"]) not in triggers] for events in at_zero]
+    alone = {spelling(events[0]["type"]) for events in specific if len(events) == 1}
     locking, joined = [], set()
-    for events in at_zero:
+    for events, all_events in zip(specific, at_zero, strict=True):
         # A response may coincide with the stimulus, whose type other epochs then show alone.
         events = [event for event in events if spelling(event["type"]) in alone] or events
-        fields = {k: x for event in reversed(events) for k, x in event.items() if x is not None}
+        marks = [x | {"type": None} for x in all_events if spelling(x["type"]) in triggers]
+        fields = {k: x for one in reversed(events + marks) for k, x in one.items() if x is not None}
         if len(types := sorted({spelling(event["type"]) for event in events})) > 1:
             fields["type"] = "/".join(types)
             joined.add(fields["type"])
@@ -100,6 +105,20 @@ def _locking_events(epochs: list[list[Event]], sample_ms: float, file: Path) -> 
             f"{quote(sorted(joined))}. Delete the extra events, or choose a field with label=."
         )
     return locking
+
+
+def _triggers(epochs: list[set[str]]) -> set[str]:
+    """Return the types that mark the onset of any stimulus, and so tell no epochs apart."""
+    epochs = list(filter(None, epochs))
+    counts = Counter(kind for kinds in epochs for kind in kinds)
+    triggers = set()
+    for kind, count in counts.items():
+        companions = [frozenset(kinds - {kind}) for kinds in epochs if kinds > {kind}]
+        is_common = 2 * count > len(epochs) and count >= _NEARLY * max(counts.values())
+        is_general = count == len(epochs) or len(set(companions)) > 1
+        if is_common and is_general and 2 * len(companions) > count:
+            triggers.add(kind)
+    return triggers if len(triggers) < len(counts) else set()
 
 
 def _at_zero(events: list[Event], sample_ms: float) -> list[Event]:
