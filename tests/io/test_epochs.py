@@ -266,3 +266,26 @@ def test_fieldtrip_sensors_equal_mnes(data_dir):
     for one, other in zip(ours.info["chs"], theirs.info["chs"], strict=True):
         assert (one["ch_name"], one["coil_type"]) == (other["ch_name"], other["coil_type"])
         assert_allclose(one["loc"][:3], other["loc"][:3], atol=5e-4)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["MLC11", "BG1", "MRO22", "P11"],
+        ["MLC11-4408", "BG1-4408", "MZF01-4408", "UPPT001"],
+        ["A1", "MLzA", "A248", "GxxA"],
+        ["MEG0112", "STI101", "MEG0111", "MISC001"],
+    ],
+)
+def test_fieldtrip_sensors_without_types_are_known_by_name(tmp_path, rng, names):
+    data = rng.normal(size=(3, 4, 4))
+    grad = {"label": cells(names), "chanpos": rng.normal(size=(4, 3)), "unit": "dm"}
+    path = save_fieldtrip(tmp_path / "a.mat", data, label=cells(names), grad=grad)
+    assert_array_equal(read_epochs(path).data, data[:, [0, 2]])
+
+
+def test_fieldtrip_channels_of_no_known_kind_are_asked_for(tmp_path, rng):
+    path = save_fieldtrip(tmp_path / "a.mat", data := rng.normal(size=(3, 2, 4)))
+    with pytest.raises(ValueError, match=r"'S0', 'S1'.* picks= the names"):
+        read_epochs(path)
+    assert_array_equal(read_epochs(path, picks=["S1"]).data, data[:, [1]])

@@ -193,6 +193,12 @@ def _channels(info: Any, picks: Any) -> Array:
             # MNE counts reference magnetometers as data, although they record the room.
             probe.pick(np.flatnonzero(np.array(probe.get_channel_types()) != "ref_meg"))
     except (ValueError, IndexError) as error:
+        if picks is None:
+            raise ValueError(
+                f"None of the channels ({quote(info['ch_names'], 4)}) is a good one of brain data: "
+                f"their types are {quote(sorted(set(info.get_channel_types())))}. Pass picks= the "
+                "names of those that record the brain, without any reference sensors."
+            ) from None
         raise ValueError(
             f"No good channels match picks={picks!r} ({error}). The channels are of the types "
             f"{quote(sorted(set(info.get_channel_types())))}; choose among them with picks=."

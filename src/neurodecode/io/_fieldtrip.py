@@ -4,6 +4,7 @@ MNE reads only the first kind, with numbers in ``trialinfo``, and takes referenc
 brain data.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,17 @@ _COILS = {
     "refplanar": ("ref_meg", "FIFFV_COIL_MAGNES_REF_GRAD"),
 }
 _ELECTRODES = ("eeg", "ecog", "seeg", "dbs", "eog", "ecg", "emg")
+# The names that MEG systems give their sensors, for files without chantype.
+_SYSTEMS = {
+    "ctf": {
+        "meggrad": r"M[LRZ][CFOPT]\d\d",
+        "refmag": r"B[GPQR][1-3]",
+        "refgrad": r"[GPQR][1-3]{2}",
+    },
+    "neuromag": {"megplanar": r"MEG ?\d{3}[23]", "megmag": r"MEG ?\d{3}1"},
+    "4d": {"megmag": r"A\d{1,3}", "refmag": r"M[CLR][xyz]a?A?", "refgrad": r"G[xyz]{2}A?"},
+    "yokogawa": {"meggrad": r"AG\d{3}", "refmag": r"RM\d{3}"},
+}
 _BY_PREFIX = {"EOG": "eog", "ECG": "ecg", "EMG": "emg", "STI": "stim"}
 
 
@@ -129,7 +141,8 @@ def _info(structure: dict[str, Any], channels: list[str], sfreq: float) -> Any:
     from mne.io.constants import FIFF
 
     grad, elec, header = (_part(structure, name) for name in ("grad", "elec", "hdr"))
-    kinds = dict.fromkeys(_texts(elec["label"]), "eeg")
+    kinds = _kinds_by_name(channels, _texts(grad["label"]))
+    kinds |= dict.fromkeys(_texts(elec["label"]), "eeg")
     for part in elec, header, grad:
         stated = zip(_texts(part["label"]), _texts(part.get("chantype", [])), strict=False)
         kinds |= {name: kind for name, kind in stated if kind in _COILS or kind in _ELECTRODES}
@@ -148,6 +161,22 @@ def _info(structure: dict[str, Any], channels: list[str], sfreq: float) -> Any:
             channel["loc"][:3] = positions.get(name, np.nan)
             channel["loc"][3:] = _axes_around(normals.get(name)).ravel()
     return info
+
+
+def _kinds_by_name(channels: list[str], in_grad: list[str]) -> dict[str, str]:
+    """Return the types of the sensors whose names show a MEG system."""
+    for system, patterns in _SYSTEMS.items():
+        if system == "4d" and not in_grad:  # BioSemi's electrodes are A1, A2, ... too
+            continue
+        kinds = {
+            name: kind
+            for name in in_grad or channels
+            for kind, pattern in patterns.items()
+            if re.fullmatch(rf"{pattern}(-\d+)?", name)
+        }
+        if any(_COILS[kind][0] != "ref_meg" for kind in kinds.values()):
+            return kinds
+    return {}
 
 
 def _part(structure: dict[str, Any], name: str) -> dict[str, Any]:
