@@ -380,3 +380,17 @@ def test_statistics_are_no_words(read, summary, line):
 def test_the_name_of_a_statistic_may_be_a_word(read, word):
     assert read(f"word,a,b\n{BODY}{word},2.4,1.2\n").a[word] == 2.4
     assert read(f"word,a,b\n{word},2.4,1.2\n{BODY}").a[word] == 2.4
+
+
+def test_a_lone_quotation_mark_between_tabs_is_a_word(read):
+    frame = read('word\tn\ndog\t4\n"\t3\nlaw\t2\n"cat"\t1\n')
+    assert frame.n.to_dict() == {"dog": 4, '"': 3, "law": 2, "cat": 1}
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("row", ['"bat,3', 'bat,"3'])
+def test_an_unmatched_quotation_mark_spoils_only_its_row(read, separator, row):
+    text = f"word,n\ndog,4\n{row}\nlaw,2\n{row}\ncat,1\n".replace(",", separator)
+    with pytest.raises(ValueError, match=r"Line 3 .* quotation mark.* words="):
+        read(text)
+    assert read(text, words=["dog", "law", "cat"]).n.tolist() == [4, 2, 1]

@@ -153,7 +153,7 @@ def read_cells(
     """Read delimited text or a workbook, less its titles, comments, empty rows and columns.
 
     With `phrases`, spaces do not separate the cells of a file that holds text alone. With `uneven`,
-    the caller checks the lengths of the rows that it keeps.
+    the caller checks the lengths of the rows that it keeps, and a stray quotation mark is text.
     """
     check_choice(decimal, "decimal", [None, ".", ","])
     file = existing_file(path)
@@ -163,7 +163,7 @@ def read_cells(
         "For a large file of word vectors use nd.models.WordVectors.",
     )
     excel = file.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
-    raw = sheet_rows(file, sheet) if excel else text_rows(file, encoding, phrases)
+    raw = sheet_rows(file, sheet) if excel else text_rows(file, encoding, phrases, uneven)
     stripped = ((line, list(map(str.strip, row))) for line, row in raw)
     rows = [(line, row) for line, row in stripped if any(row)]
     if not rows:

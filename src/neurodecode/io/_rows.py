@@ -1,6 +1,8 @@
 """The rows of delimited text or of a workbook, each with its line number."""
 
+import contextlib
 import csv
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -39,8 +41,8 @@ def sheet_rows(file: Path, sheet: str | int | None) -> Iterator[Row]:
         yield from enumerate(([str(cell) for cell in row] for row in frame.to_numpy()), start=1)
 
 
-def text_rows(file: Path, encoding: str, phrases: bool) -> Iterator[Row]:
-    """Yield the rows of delimited text."""
+def text_rows(file: Path, encoding: str, phrases: bool, lenient: bool) -> Iterator[Row]:
+    """Yield the rows of delimited text. With `lenient`, an unmatched quotation mark is text."""
     remedy = "Save it as UTF-8, or pass encoding= to nd.io.read_table or nd.io.read_similarity."
     try:
         text = file.read_text(encoding=encoding).removeprefix("\ufeff").rstrip("\x1a")
@@ -52,18 +54,33 @@ def text_rows(file: Path, encoding: str, phrases: bool) -> Iterator[Row]:
     separator = _separator([line for line in lines if line][:SAMPLE_ROWS], phrases)
     if separator == " ":
         lines = [line.replace("\t", " ").strip() for line in lines]
+    done = 0
+    while done < len(lines):
+        start = done
+        for n_read, cells in _sound_rows(itertools.islice(lines, start, None), separator):
+            done = start + n_read
+            yield done, cells
+        if done < len(lines):
+            cells, done = lines[done].split(separator), done + 1
+            is_word = separator == "\t" and '"' in cells  # as in a list of a corpus's tokens
+            if not (lenient or is_word):
+                raise ValueError(
+                    f"Line {done} of {file} has an unmatched quotation mark. Close or remove it, "
+                    "or list the words of other rows with words= in nd.io.read_table."
+                )
+            yield done, cells
+
+
+def _sound_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """Yield rows up to the first that has an unmatched quotation mark."""
     ended = (line + "\n" for line in lines)
     reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=separator != "\t")
-    try:
+    with contextlib.suppress(csv.Error):
         for cells in reader:
             broken = [cell for cell in cells if "\n" in cell] if "\n" in "".join(cells) else []
             if any(cell.count(separator) >= len(cells) - 1 for cell in broken):
-                raise csv.Error("a quoted cell swallows whole rows")
+                return  # a quoted cell swallows whole rows
             yield reader.line_num, cells
-    except csv.Error as error:
-        raise ValueError(
-            f"{file} has an unmatched quotation mark on or above line {reader.line_num} ({error})."
-        ) from None
 
 
 def _separator(lines: list[str], phrases: bool) -> str:
