@@ -1,5 +1,7 @@
 import math
+import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -16,20 +18,24 @@ def test_more_than_the_machine_has():
         memory.check_memory(1e15, "This", "Ask for less.")
 
 
-@pytest.mark.parametrize(("name", "flag"), [("RLIMIT_AS", "-v"), ("RLIMIT_DATA", "-d")])
-def test_the_limits_of_the_process(name, flag):
+@pytest.mark.parametrize(
+    ("name", "flag", "field"), [("RLIMIT_AS", "-v", "VmSize"), ("RLIMIT_DATA", "-d", "VmData")]
+)
+def test_the_limits_of_the_process(name, flag, field):
     import resource
 
     kind = getattr(resource, name)
     before = resource.getrlimit(kind)
-    resource.setrlimit(kind, (10**9, before[1]))
+    status = Path("/proc/self/status").read_text()
+    used = 1024 * int(re.search(rf"{field}:\s*(\d+)", status)[1])
+    resource.setrlimit(kind, (used + 5 * 10**8, before[1]))
     try:
-        memory.check_memory(1e9, "This", "")
+        memory.check_memory(4.5e8, "This", "")
         with pytest.raises(MemoryError) as refusal:
-            memory.check_memory(1.2e9, "This", "")
+            memory.check_memory(5.1e8, "This", "")
     finally:
         resource.setrlimit(kind, before)
-    refusal.match(rf"needs 1\.2 GB, and the limit is 1\.0 GB.*ulimit {flag}")
+    refusal.match(rf"needs 0\.5 GB, and the limit is .*ulimit {flag}.* GB is in use")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import mmap
 import os
 import sys
 from pathlib import Path
@@ -14,18 +15,34 @@ def check_memory(n_bytes: float, what: str, remedy: str) -> None:
         return
     import resource
 
-    limits = {
-        "this machine's memory": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
-        "the memory of this job or container (its cgroup)": cgroup_limit(),
-        "this process's address space (ulimit -v)": resource.getrlimit(resource.RLIMIT_AS)[0],
-        "this process's data size (ulimit -d)": resource.getrlimit(resource.RLIMIT_DATA)[0],
-    }
-    limit, source = min((size, name) for name, size in limits.items() if size > 0)  # -1: no limit
-    if n_bytes > limit:
+    mapped, data = _in_use()
+    limits = [
+        (os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), 0, "this machine's memory"),
+        (cgroup_limit(), 0, "the memory of this job or container (its cgroup)"),
+        (
+            resource.getrlimit(resource.RLIMIT_AS)[0],
+            mapped,
+            "this process's address space (ulimit -v)",
+        ),
+        (resource.getrlimit(resource.RLIMIT_DATA)[0], data, "this process's data size (ulimit -d)"),
+    ]
+    limits = [entry for entry in limits if entry[0] > 0]  # -1 is no limit
+    limit, used, source = min(limits, key=lambda entry: entry[0] - entry[1])
+    if n_bytes > limit - used:
+        taken = f", of which {used / 1e9:,.1f} GB is in use" if used else ""
         raise MemoryError(
             f"{what} needs {n_bytes / 1e9:,.1f} GB, and the limit is {limit / 1e9:,.1f} GB: "
-            f"{source}. {remedy}"
+            f"{source}{taken}. {remedy}"
         )
+
+
+def _in_use() -> tuple[int, int]:
+    """Return the bytes of address space and of data that this process holds, if the system says."""
+    try:
+        pages = Path("/proc/self/statm").read_bytes().split()
+    except OSError:
+        return 0, 0
+    return int(pages[0]) * mmap.PAGESIZE, int(pages[5]) * mmap.PAGESIZE
 
 
 @functools.cache
