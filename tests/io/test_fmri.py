@@ -361,6 +361,8 @@ def test_smoothing_revives_no_voxel(tmp_path, values, events):
     assert read_fmri(bold, events, smoothing_fwhm=6).left_out["flat or NaN voxels"] == 2
     with pytest.raises(ValueError, match="smoothing_fwhm"):
         read_fmri(bold, events, smoothing_fwhm=-6)
+    with pytest.raises(ValueError, match=r"smoothing_fwhm=0\.006 .* width in mm"):
+        read_fmri(bold, events, smoothing_fwhm=0.006)
 
 
 def test_a_file_for_each_volume_and_a_mask_of_nan(tmp_path, values, events, mask):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
@@ -204,3 +205,15 @@ def test_white_space_is_no_part_of_a_word(save, space):
     last = own_states(network, tokenizer, f"A line{space}[dog]", 1)[-1]
     vectors = TextEmbedder(folder).embed(["dog"], contexts={"dog": f"A line{space}dog"})
     assert_allclose(vectors.loc["dog"], last, atol=1e-5)
+
+
+def test_a_series_of_sentences_is_no_list_of_words(save):
+    embedder = TextEmbedder(save(tiny("bert"))[2])
+    series = pd.Series({"bank": "The river bank.", "dog": "Dog bites man"})
+    with pytest.raises(TypeError, match=r"embed\(series.index, contexts=series\)"):
+        embedder.embed(series)
+    vectors = embedder.embed(series.index, contexts=series)
+    assert_allclose(vectors, embedder.embed(["bank", "dog"], contexts=series.to_dict()))
+    assert list(embedder.embed(list(series)).index) == list(series)
+    translations = pd.Series({"cane": "dog", "radio": "radio", "gelato": "ice cream"})
+    assert list(embedder.embed(translations).index) == list(translations)

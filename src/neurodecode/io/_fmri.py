@@ -29,6 +29,7 @@ from neurodecode.io._events import Events, read_events
 from neurodecode.io._scans import Scan, as_scans, volume_times
 from neurodecode.io._surfaces import in_vertex_order, is_surface
 from neurodecode.io._volumes import (
+    affine_in_mm,
     as_list,
     check_finite,
     keep_usable,
@@ -44,6 +45,7 @@ from neurodecode.preprocessing._cleaning import (
 )
 
 _DELAY = _WINDOW = 4.0  # seconds
+_NARROWEST_KERNEL = 0.3  # voxels; a Gaussian of less width is cut off before the next voxel
 
 
 class _Cleaning(NamedTuple):
@@ -166,6 +168,8 @@ def read_fmri(
     images = [image for scan in scans for image in scan.images]
     mask = None if mask is None else load_image(mask)
     inside = mask_voxels(mask, mask_threshold, images)
+    if smoothing_fwhm:
+        _check_smoothing(smoothing_fwhm, images)
     events = [read_events(source, label, k + 1) for k, source in enumerate(sources)]
     t_rs = _setting(t_r, scans, "t_r")
     start_times = _setting(start_time, scans, "start_time")
@@ -196,6 +200,16 @@ def read_fmri(
 def _check_size(value: Any, name: str, unit: str) -> None:
     if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < np.inf):
         raise ValueError(f"{name} must be one positive number in {unit}, got {value!r}.")
+
+
+def _check_smoothing(fwhm: float, images: list[Any]) -> None:
+    """Refuse a width that reaches no neighbour, as it must be in another unit."""
+    voxel = np.linalg.norm(affine_in_mm(images)[:3, :3], axis=0).min()
+    if fwhm < _NARROWEST_KERNEL * voxel:
+        raise ValueError(
+            f"smoothing_fwhm={fwhm:g} would leave voxels of {voxel:g} mm as they are. "
+            f"Give the width in mm, such as {2 * voxel:g}, or leave it out."
+        )
 
 
 def _for_each_run(values: list[Any], scans: list[Scan], name: str) -> list[Any]:

@@ -1,5 +1,6 @@
 """What makes each model a scikit-learn transformer."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from neurodecode._core.labels import as_labels, factorize
+from neurodecode._core.labels import as_labels, factorize, folded
 from neurodecode._engine.typing import Array
 
 
@@ -78,6 +79,11 @@ def distinct_words(words: Any) -> tuple[Array, Array]:
             "words must be a list, not a mapping: pass list(mapping). If it holds each word's "
             "sentences, use TextEmbedder(model).embed(list(mapping), contexts=mapping)."
         )
+    if isinstance(words, pd.Series) and _holds_sentences(words):
+        raise TypeError(
+            "words is a Series of each word's sentences. Use TextEmbedder(model).embed("
+            "series.index, contexts=series) or, to embed the whole sentences, pass list(series)."
+        )
     if getattr(words, "shape", ())[1:] == (1,):
         words = np.asarray(words)[:, 0]
     labels = as_labels(words, "words")
@@ -85,3 +91,15 @@ def distinct_words(words: Any) -> tuple[Array, Array]:
         raise ValueError("words is empty.")
     _, first, codes = np.unique(factorize(labels)[1], return_index=True, return_inverse=True)
     return labels[np.sort(first)], first.argsort().argsort()[codes]
+
+
+def _holds_sentences(series: pd.Series) -> bool:
+    """Tell whether most entries are longer texts that hold their own label."""
+
+    def holds(word: Any, text: Any) -> bool:
+        if not isinstance(word, str):
+            return False
+        own, others = (re.findall(r"[^\W_]+", folded(x)) for x in (word, text))
+        return len(others) > len(own) > 0 and set(own) <= set(others)
+
+    return 2 * sum(holds(word, text) for word, text in series.items()) > len(series)
