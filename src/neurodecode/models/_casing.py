@@ -26,7 +26,7 @@ def in_usual_case(words: list[str], tokens: Callable[[str], list[int]]) -> list[
     pairs = list(zip(map(rarity, lower), map(rarity, capitalised), strict=True))
     for_lower = sum(one < other for one, other in pairs)
     against = sum(one > other for one, other in pairs)
-    is_lower = for_lower >= against if in_capitals else for_lower > _CLEAR_MAJORITY * against
+    is_lower = for_lower > _CLEAR_MAJORITY * against
     choices = [lower, capitalised, words] if is_lower else [capitalised, words]
     # A name or an acronym keeps its capitals if only they make it a whole word.
     return [
