@@ -169,3 +169,12 @@ def test_both_readers_inherit_times_from_the_raw_run(tmp_path, add_run, events, 
     raw.with_suffix(".json").write_text(json.dumps({"VolumeTiming": times}))
     assert_allclose(read_bids(tmp_path, 1).data, truth)
     assert_allclose(read_fmri(run, events).data, truth)
+
+
+def test_an_empty_folder_of_fmriprep(tmp_path, add_run, events):
+    add_run(".", "run-1")
+    (tmp_path / "derivatives" / "fmriprep").mkdir(parents=True)
+    with pytest.warns(UserWarning, match="fmriprep has no NIfTI runs.*raw runs"):
+        read_bids(tmp_path, 1)
+    run = add_run("derivatives/fmriprep/v24")
+    assert_array_equal(read_bids(tmp_path, 1).data, read_fmri(run, events).data)

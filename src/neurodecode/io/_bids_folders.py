@@ -43,6 +43,8 @@ def default_folder(root: Path, participant: str) -> Path:
             f"{quote(map(str, [chosen, *rivals]))}. {_CHOOSE}"
         )
 
+    if chosen != root:  # an empty folder matters only if it leaves nothing but the raw runs
+        others = [folder for folder in others if any(folder.glob("sub-*"))]
     reasons = [x for folder in others if (x := _why_unread(folder, participant, fmriprep))]
     if reasons and runs_in(chosen, participant):
         if chosen == root:
@@ -54,12 +56,12 @@ def default_folder(root: Path, participant: str) -> Path:
 
 
 def _pipelines(root: Path) -> list[Path]:
-    """List the folders within a study that have participants. One may lie within another."""
+    """List the folders within a study that have participants, or fMRIPrep's name, at any level."""
     level, found = [root], []
     for _ in range(DEEPEST_PIPELINE):
         inner = (path for folder in level for path in sorted(folder.glob("*/")))
         level = [x for x in inner if x.is_dir() and not x.name.lower().startswith(_NO_PIPELINES)]
-        found += [folder for folder in level if any(folder.glob("sub-*"))]
+        found += [x for x in level if any(x.glob("sub-*")) or "fmriprep" in x.name.lower()]
     return found
 
 
