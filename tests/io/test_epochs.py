@@ -184,6 +184,18 @@ def test_eeglab_epochs_without_one_event_at_latency_0(tmp_path):
         read_epochs(save_eeglab(path, [[("dog", 50.0), ("press", 90.0)]] * 2))
 
 
+@pytest.mark.parametrize("triggers", [["trig"], ["trig", "diode"], [255.0]])
+def test_eeglab_triggers_beside_every_stimulus_are_no_labels(tmp_path, triggers):
+    marks = [(kind, 0.0) for kind in triggers]
+    epochs = [[("dog", 0.0), *marks], marks, [*marks, ("cat", 0.0)], [("dog", 0.0), *marks]]
+    trials = read_epochs(path := save_eeglab(tmp_path / "a.set", epochs))
+    assert list(trials.labels) == ["dog", "cat", "dog"]
+    assert_allclose(trials.data[:, 0, 0] * 1e6, [0, 2, 3])
+    assert trials.left_out["unlabelled epochs"] == 1
+    save_eeglab(path, [*epochs, [("cat", 0.0)]])
+    assert list(read_epochs(path).labels) == ["dog", "cat", "dog", "cat"]
+
+
 def save_fieldtrip(path, data, **fields):
     names = cells(f"S{k}" for k in range(data.shape[1]))
     times = cells([np.arange(-1, data.shape[2] - 1) / 250] * len(data))
@@ -254,3 +266,26 @@ def test_fieldtrip_sensors_equal_mnes(data_dir):
     for one, other in zip(ours.info["chs"], theirs.info["chs"], strict=True):
         assert (one["ch_name"], one["coil_type"]) == (other["ch_name"], other["coil_type"])
         assert_allclose(one["loc"][:3], other["loc"][:3], atol=5e-4)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["MLC11", "BG1", "MRO22", "P11"],
+        ["MLC11-4408", "BG1-4408", "MZF01-4408", "UPPT001"],
+        ["A1", "MLzA", "A248", "GxxA"],
+        ["MEG0112", "STI101", "MEG0111", "MISC001"],
+    ],
+)
+def test_fieldtrip_sensors_without_types_are_known_by_name(tmp_path, rng, names):
+    data = rng.normal(size=(3, 4, 4))
+    grad = {"label": cells(names), "chanpos": rng.normal(size=(4, 3)), "unit": "dm"}
+    path = save_fieldtrip(tmp_path / "a.mat", data, label=cells(names), grad=grad)
+    assert_array_equal(read_epochs(path).data, data[:, [0, 2]])
+
+
+def test_fieldtrip_channels_of_no_known_kind_are_asked_for(tmp_path, rng):
+    path = save_fieldtrip(tmp_path / "a.mat", data := rng.normal(size=(3, 2, 4)))
+    with pytest.raises(ValueError, match=r"'S0', 'S1'.* picks= the names"):
+        read_epochs(path)
+    assert_array_equal(read_epochs(path, picks=["S1"]).data, data[:, [1]])

@@ -318,3 +318,79 @@ def test_a_study_takes_its_words_from_real_norms(data_dir):
     words = ["null", "total", "mean", "dog"]
     published = pd.read_csv(path, sep="\t", index_col=0, keep_default_na=False)
     assert_frame_equal(read_table(path, words=words), published.loc[words])
+
+
+@pytest.mark.parametrize("first", ["dog,0,1", "dog,1,2", "name,0.1,0.5", "item,7,3"])
+def test_two_numbers_do_not_make_a_header(read, first):
+    word, *values = first.split(",")
+    frame = read(first + "\ncat,0.5,0.25\nlaw,0.2,0.1\n")
+    assert list(frame.index) == [word, "cat", "law"]
+    assert frame.loc[word].tolist() == list(map(float, values))
+
+
+RATED = "\ncat,0.4,3.8,0.1\nlaw,0.2,0.1,0.5\n"
+
+
+@pytest.mark.parametrize(
+    "first", ["item,100,200,300", "name,100,200,400", "word,0.1,0.2,0.3", "item,1,2,3"]
+)
+def test_times_name_the_columns(read, first):
+    frame = read(first + RATED)
+    assert (list(frame.index), list(frame)) == (["cat", "law"], first.split(",")[1:])
+
+
+@pytest.mark.parametrize("first", ["label,0.1,0.4,0.9", "dog,1,2,3", "parola,100,200,300"])
+def test_rising_numbers_may_be_either(read, first):
+    with pytest.raises(ValueError, match=r"line 1 .* header=False"):
+        read(first + RATED)
+    assert len(read(first + RATED, header=False)) == 3
+    assert len(read(first + RATED, header=True)) == 2
+
+
+def test_one_group_above_the_names(read):
+    frame = read("word,Valence,\n,M,SD\ndog,4.8,1.1\nlaw,2.1,1.5\n")
+    assert (frame.index.name, list(frame)) == ("word", ["Valence M", "Valence SD"])
+
+
+BODY = "Dog,4.8,1.1\nLaw,2.1,1.5\nSaw,3.3,0.7\n"
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        "Total (n=3),10.2,3.3",
+        "Column total,10.2,3.3",
+        "All,10.2,3.3",
+        "Mean rating,3.4,1.1",
+        "Yhteensä,10.2,3.3",
+        "M,3.4,1.1\nSD,1.35,0.4",
+        "Mean,3.4,1.1\nSD,1.4,.4\nMin,2.1,.7\nMax,4.8,1.5\nN,3,3",
+    ],
+)
+@pytest.mark.parametrize("line", [2, 5])
+def test_statistics_are_no_words(read, summary, line):
+    text = "word,a,b\n" + (f"{summary}\n{BODY}" if line == 2 else f"{BODY}{summary}\n")
+    lines = ", ".join(str(line + k) for k in range(summary.count("\n") + 1))
+    with pytest.raises(ValueError, match=rf"line {line} .* \({lines}\).* words="):
+        read(text)
+    assert read(text, words=["Dog", "Law", "Saw"]).a.tolist() == [4.8, 2.1, 3.3]
+
+
+@pytest.mark.parametrize("word", ["All", "Mean", "Total", "Max", "N"])
+def test_the_name_of_a_statistic_may_be_a_word(read, word):
+    assert read(f"word,a,b\n{BODY}{word},2.4,1.2\n").a[word] == 2.4
+    assert read(f"word,a,b\n{word},2.4,1.2\n{BODY}").a[word] == 2.4
+
+
+def test_a_lone_quotation_mark_between_tabs_is_a_word(read):
+    frame = read('word\tn\ndog\t4\n"\t3\nlaw\t2\n"cat"\t1\n')
+    assert frame.n.to_dict() == {"dog": 4, '"': 3, "law": 2, "cat": 1}
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("row", ['"bat,3', 'bat,"3'])
+def test_an_unmatched_quotation_mark_spoils_only_its_row(read, separator, row):
+    text = f"word,n\ndog,4\n{row}\nlaw,2\n{row}\ncat,1\n".replace(",", separator)
+    with pytest.raises(ValueError, match=r"Line 3 .* quotation mark.* words="):
+        read(text)
+    assert read(text, words=["dog", "law", "cat"]).n.tolist() == [4, 2, 1]

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
@@ -170,3 +171,49 @@ def test_the_text_half(save, kind):
     truth = network(ids, torch.zeros(1, 3, 8, 8)).text_embeds
     assert_allclose(normalize(TextEmbedder(folder).embed(WORDS)), truth, atol=1e-5)
     assert list(TextEmbedder(folder).embed_layers(WORDS)) == [0, 1, 2, "text_embeds"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["dog", "celery", "police station", "hammer", "igloo", "cat", "Paris"],
+        ["Bill", "Mark", "Turkey", "London", "Einstein", "Beethoven"],
+        ["Hund", "Katze", "Haus", "Gesetz", "Freiheit", "Baum", "Tisch", "Wasser", "Zeit", "Buch"],
+    ],
+)
+def test_a_decoder_reads_words_in_their_usual_case(save, words):
+    network, tokenizer, folder = save(tiny("gpt2"), DECODER)
+    truth = [own_states(network, tokenizer, f"The [{word}]", 1).mean(0) for word in words]
+    for display in str.upper, str.title, str.capitalize:
+        shown = list(map(display, words))
+        vectors = TextEmbedder(folder).embed(shown)
+        assert list(vectors.index) == shown
+        assert_allclose(vectors, truth, atol=1e-5)
+
+
+def test_letter_case_that_is_meant_is_kept(save):
+    network, tokenizer, folder = save(tiny("gpt2"), DECODER)
+    truth = own_states(network, tokenizer, "The [DOG]", 1).mean(0)
+    for words, contexts in (["DOG", "dog"], None), (["DOG"], {"DOG": "DOG"}):
+        vectors = TextEmbedder(folder).embed(words, contexts=contexts)
+        assert_allclose(vectors.loc["DOG"], truth, atol=1e-5)
+
+
+@pytest.mark.parametrize("space", ["\n", "  ", "\n\n", "\t", " \n   ", "\u3000"])
+def test_white_space_is_no_part_of_a_word(save, space):
+    network, tokenizer, folder = save(tiny("gpt2"), DECODER)
+    last = own_states(network, tokenizer, f"A line{space}[dog]", 1)[-1]
+    vectors = TextEmbedder(folder).embed(["dog"], contexts={"dog": f"A line{space}dog"})
+    assert_allclose(vectors.loc["dog"], last, atol=1e-5)
+
+
+def test_a_series_of_sentences_is_no_list_of_words(save):
+    embedder = TextEmbedder(save(tiny("bert"))[2])
+    series = pd.Series({"bank": "The river bank.", "dog": "Dog bites man"})
+    with pytest.raises(TypeError, match=r"embed\(series.index, contexts=series\)"):
+        embedder.embed(series)
+    vectors = embedder.embed(series.index, contexts=series)
+    assert_allclose(vectors, embedder.embed(["bank", "dog"], contexts=series.to_dict()))
+    assert list(embedder.embed(list(series)).index) == list(series)
+    translations = pd.Series({"cane": "dog", "radio": "radio", "gelato": "ice cream"})
+    assert list(embedder.embed(translations).index) == list(translations)

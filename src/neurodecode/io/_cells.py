@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from neurodecode._core.checks import check_choice
 from neurodecode._core.labels import folded, quote
@@ -32,6 +33,14 @@ def is_number(cell: str) -> bool:
 def is_value(cell: str) -> bool:
     """Tell whether a cell may stand in a column of numbers."""
     return is_number(cell) or cell.lower() in _GAPS
+
+
+def rough_numbers(cells: Any) -> Array:
+    """Return the numbers among some cells, unchecked, and NaN for the others."""
+    with contextlib.suppress(ValueError):
+        return np.array(cells, dtype=np.float64)
+    points = pd.Series([cell.replace(",", ".") for cell in cells])
+    return pd.to_numeric(points, errors="coerce").to_numpy(float)
 
 
 @dataclass
@@ -144,7 +153,7 @@ def read_cells(
     """Read delimited text or a workbook, less its titles, comments, empty rows and columns.
 
     With `phrases`, spaces do not separate the cells of a file that holds text alone. With `uneven`,
-    the caller checks the lengths of the rows that it keeps.
+    the caller checks the lengths of the rows that it keeps, and a stray quotation mark is text.
     """
     check_choice(decimal, "decimal", [None, ".", ","])
     file = existing_file(path)
@@ -154,7 +163,7 @@ def read_cells(
         "For a large file of word vectors use nd.models.WordVectors.",
     )
     excel = file.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
-    raw = sheet_rows(file, sheet) if excel else text_rows(file, encoding, phrases)
+    raw = sheet_rows(file, sheet) if excel else text_rows(file, encoding, phrases, uneven)
     stripped = ((line, list(map(str.strip, row))) for line, row in raw)
     rows = [(line, row) for line, row in stripped if any(row)]
     if not rows:

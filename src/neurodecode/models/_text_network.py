@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neurodecode._core.checks import check_count
+from neurodecode.models._casing import in_usual_case
 from neurodecode.models._contexts import Occurrence
 from neurodecode.models._layers import Layer, Responses
 from neurodecode.models._networks import (
@@ -81,6 +82,16 @@ class TextNetwork:
             named = f", or {_PROJECTED!r}" if _PROJECTED in self.layers else ""
             raise ValueError(f"There is no layer {layer!r}. Give a number from 0 to {last}{named}.")
 
+    def spellings(self, words: list[str]) -> list[str]:
+        """Return how each word is to be spelled when it is read on its own."""
+
+        @functools.cache
+        def tokens(word: str) -> list[int]:
+            ids, own = self._tokenize(_OPENING, word, "")
+            return ids[own.start : own.stop]
+
+        return in_usual_case(words, tokens) if self._is_decoder else words
+
     def passage(self, occurrence: Occurrence, pooling: str) -> Passage:
         """Return the tokens of an occurrence, and those of them that are pooled."""
         owner, before, word, after, in_context = occurrence
@@ -128,6 +139,7 @@ class TextNetwork:
         Not every tokenizer tells where its tokens lie, so the text is compared with its beginnings.
         """
         encode = functools.partial(self._tokenizer, verbose=False)
+        decode = self._tokenizer.decode
         whole = encode(before + word + after, return_special_tokens_mask=True)
         ids, is_added = whole["input_ids"], whole["special_tokens_mask"]
         plain = [position for position, added in enumerate(is_added) if not added]
@@ -142,6 +154,10 @@ class TextNetwork:
             return shared, shared < len(start)
 
         first = count_shared(before.rstrip())[0] if before else 0
+        if (lead := before.removesuffix(" ")) != before.rstrip():  # more than the word's own space
+            first = max(first, count_shared(lead)[0])
+            while first < len(positions) and not decode([ids[positions[first]]]).strip():
+                first += 1
         if not after:
             return ids, positions[first:]
         stop, straddles = count_shared(before + word)
