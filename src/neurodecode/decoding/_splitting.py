@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Protocol
 
 import numpy as np
@@ -174,16 +175,20 @@ class _Dealt:
         return Splits.of_folds(folds)
 
     def _crossed(self, labels: Array) -> Splits:
-        """Cross the groups' folds with as many of runs or stretches as leave trials to average."""
-        of_groups = self._deal(labels, self.units[0], self.average, self.n_folds or MOST_FOLDS)
-        cells = crossed(self.structure.cells(labels), of_groups)
-        for n_folds in range(_MOST_CROSSING_FOLDS, 1, -1):
-            of_blocks = self._deal(labels, self.units[1], 1, n_folds)
-            averaged = crossed(cells, of_blocks)
+        """Cross folds of groups and of runs or stretches, as many as leave trials to average.
+
+        If no crossing does, the averages span the runs or stretches, and only groups are held out.
+        """
+        groups, blocks = self.units
+        most, cells = self.n_folds or MOST_FOLDS, self.structure.cells(labels)
+        for n_crossing, n_folds in product(range(_MOST_CROSSING_FOLDS, 1, -1), range(most, 1, -1)):
+            of_groups = self._deal(labels, groups, self.average, n_folds)
+            of_blocks = self._deal(labels, blocks, 1, n_crossing)
+            averaged = crossed(crossed(cells, of_groups), of_blocks)
             fills_a_block = np.bincount(averaged)[averaged] >= self.average
             if (2 * np.bincount(labels, fills_a_block) >= np.bincount(labels)).all():
                 return Splits.of_crossed_folds(of_groups, of_blocks)
-        return Splits.of_folds(of_groups)
+        return Splits.of_folds(self._deal(labels, groups, self.average, most))
 
     def _deal(self, labels: Array, units: Units, average: int, most: int | None) -> Array:
         in_time = units is not self.structure.groups and units is not self.structure.implied

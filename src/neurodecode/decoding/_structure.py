@@ -9,6 +9,7 @@ import numpy as np
 from neurodecode._core.labels import factorize, folded, spelling
 from neurodecode._core.responses import Responses
 from neurodecode._engine.typing import Array
+from neurodecode.decoding._dealing import MOST_FOLDS
 from neurodecode.decoding._shared_noise import SharedNoise
 from neurodecode.stats._exchange import Exchange, log_distinct_labellings
 from neurodecode.stats._sequences import (
@@ -27,6 +28,8 @@ _CLEAR, _STICKY, _UNEVEN = 0.001, 0.1, 0.3
 
 # With fewer labellings than this, stretches of trials that share no noise are not kept whole.
 _ENOUGH_LABELLINGS = 100
+
+_UNITS_PER_CLASS = 3  # in a period of time, on average
 
 
 class Units(NamedTuple):
@@ -146,6 +149,8 @@ class Structure:
         labels, blocks = self.labels, [] if self.repeats is None else [self.repeats]
         groups, runs = ([units.codes] if units else [] for units in (self.groups, self.runs))
         if self.words is None:
+            if self.noise.drifts and not (self.stretches or groups or runs):
+                return [Exchange.create(labels, [*blocks, self._periods()])]
             by_block = Exchange.create(labels, blocks + groups + runs)
             is_powerless = log_distinct_labellings([by_block]) < math.log(_ENOUGH_LABELLINGS)
             if blocks and is_powerless and not self.noise.drifts:
@@ -167,6 +172,13 @@ class Structure:
         if keeps_runs and len(joint.immovable()) <= len(by_word.immovable()):
             return [joint] if alone else [by_word, joint]
         return [by_word, Exchange.create(labels, blocks + mixed_groups + runs)]
+
+    def _periods(self) -> Array:
+        """Cut time into periods, so that permutations keep any slow change in a class's share."""
+        units = np.arange(len(self.labels)) if self.repeats is None else self.repeats
+        n_units, n_classes = units.max() + 1, self.labels.max() + 1
+        n_periods = np.clip(n_units // (_UNITS_PER_CLASS * n_classes), 1, MOST_FOLDS)
+        return units * n_periods // n_units
 
     def _of_words(self, exchange: Exchange) -> Exchange:
         """Fix the classes of a single implied word, which stays in training and so is decoded."""
