@@ -38,7 +38,10 @@ sphinx_gallery_conf = {
 
 
 def skip_borrowed(app, what, name, member, skip, options):
-    """Leave the methods that scikit-learn supplies to its own manual."""
+    """Leave scikit-learn's methods to its own manual, and the presets' result to `decoding`."""
+    page = app.env.docname
+    if name == "TrialDecoding" and page.endswith("naive_bayes"):
+        return True
     return skip or (getattr(member, "__module__", None) or "").startswith("sklearn.")
 
 

@@ -18,7 +18,8 @@ def prevalence_bound(n_significant: Any, n_participants: Any, alpha: float = ALP
 
     Parameters
     ----------
-    n_significant, n_participants : int or array-like of int
+    n_significant : int or array-like of int
+    n_participants : int or array-like of int
     alpha : float, default=0.05
     """
     k, n = np.broadcast_arrays(n_significant, n_participants)
