@@ -3,6 +3,7 @@
 import mne
 import nibabel
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -127,6 +128,27 @@ def test_foreign_scores_must_fit_one_layout(rng):
     ) == ["time"]
     with pytest.raises(ValueError, match="fit no layout"):
         ScoreMap.from_scores(rng.random((3, 5)), like=like, chance=0)
+
+
+def test_zeros_outside_a_participants_mask_are_no_scores(rng):
+    like = blank(27, mask=nibabel.Nifti1Image(np.ones((3, 3, 3), np.uint8), np.eye(4)))
+    volumes = rng.normal(0.5, 0.03, (4, 3, 3, 3))
+    volumes[0, 0] = 0
+    images = [nibabel.Nifti1Image(volume, np.eye(4)) for volume in volumes]
+    result = ScoreMap.from_scores(images, like=like, chance=0.5)
+    assert result.n_participants.tolist() == [3] * 9 + [4] * 18
+    assert_allclose(result.scores[:9], volumes[1:, 0].mean(axis=0).ravel())
+    arrays = ScoreMap.from_scores(volumes.reshape(4, 27), like=like, chance=0.5)
+    assert (arrays.n_participants == 4).all()
+
+
+def test_a_tables_index_names_the_participants(rng):
+    table = pd.DataFrame(rising(rng, 3), index=["ann", "bo", "cy"])
+    assert course(table).participants == ["ann", "bo", "cy"]
+    assert not (course(table) - course(table[::-1])).participant_scores.any()
+    assert course(table.reset_index(drop=True)).participants == [1, 2, 3]
+    with pytest.raises(ValueError, match="'ann' more than once"):
+        course(table.rename(index={"bo": "ann"}))
 
 
 def test_an_image_keeps_the_masks_space_and_metres_are_honoured(rng):

@@ -5,8 +5,10 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from neurodecode._core.checks import as_numbers
+from neurodecode._core.labels import quote
 from neurodecode._core.masks import check_same_grid, inside
 from neurodecode._core.trials import Trials
 from neurodecode._engine.typing import Array
@@ -39,6 +41,21 @@ def foreign_scores(
     return scores, fitting[0]
 
 
+def foreign_names(given: Any, n_participants: int) -> list[Any]:
+    """Return a dict's keys or a table's index; unnamed participants count from 1."""
+    if isinstance(given, Mapping):
+        return list(given)
+    if not isinstance(given, pd.DataFrame) or given.index.equals(pd.RangeIndex(n_participants)):
+        return list(range(1, n_participants + 1))
+    if given.index.has_duplicates:
+        repeated = given.index[given.index.duplicated()].unique()
+        raise ValueError(
+            f"The table's index lists {quote(repeated)} more than once. Keep one row for each "
+            "participant."
+        )
+    return given.index.tolist()
+
+
 def _possible_spaces(like: Any) -> list[Space]:
     if isinstance(space := getattr(like, "_space", None), Space):
         return [space]
@@ -55,7 +72,9 @@ def _possible_spaces(like: Any) -> list[Space]:
 
 
 def _within(image: Any, space: Space) -> Array:
+    """Return an image's scores in the mask. Images hold 0 outside their own mask."""
     if space.kind != "voxel":
         raise ValueError("Images need like= to have a mask.")
     check_same_grid(image, space.mask, "the scores and like=")
-    return np.asarray(image.dataobj)[inside(space.mask)]
+    scores = np.asarray(image.dataobj)[inside(space.mask)]
+    return np.where(scores == 0, np.nan, scores)

@@ -1,6 +1,5 @@
 """The result of a searchlight or of decoding over time."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -16,7 +15,7 @@ from neurodecode._engine.typing import Array, RandomState
 from neurodecode._maps.adjacency import adjacency
 from neurodecode._maps.alignment import spread, union
 from neurodecode._maps.driver import Scores, fewest_participants, group_mean
-from neurodecode._maps.foreign import foreign_scores
+from neurodecode._maps.foreign import foreign_names, foreign_scores
 from neurodecode._maps.sign_flips import Effects
 from neurodecode._maps.space import Space
 from neurodecode._maps.summaries import (
@@ -96,7 +95,8 @@ class ScoreMap(Result):
         Parameters
         ----------
         participant_scores : array of shape (n_participants, ...), or a list or dict of maps
-            Arrays, or NIfTI images on the grid of the mask. NaN marks a place that someone lacks.
+            Arrays, or NIfTI images on the grid of the mask. NaN marks a place that someone lacks,
+            as does exactly 0 in an image. A dict's keys or a DataFrame's index name the people.
         like : Trials, Neighbourhoods or ScoreMap
             What says where the scores lie. Of trials, they may lie over any of their axes, in
             order, such as sensors x times; or over training x test times.
@@ -112,8 +112,7 @@ class ScoreMap(Result):
         if not np.isfinite(chance):
             raise ValueError(f"chance must be a number, got {chance!r}.")
         scores, space = foreign_scores(participant_scores, like, axes)
-        named = isinstance(participant_scores, Mapping)
-        names = list(participant_scores if named else range(1, len(scores) + 1))
+        names = foreign_names(participant_scores, len(scores))
         least = fewest_participants(min_participants, len(scores))
         return cls(scores, names, statistic, float(chance), least, space)
 
