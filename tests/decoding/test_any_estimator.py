@@ -1,27 +1,33 @@
 """Refitting, against scikit-learn, MNE and nilearn."""
 
+from dataclasses import replace
+
 import mne
 import naive_nb
 import nibabel
 import numpy as np
 import pytest
+from mne.decoding import Scaler, SlidingEstimator, UnsupervisedSpatialFilter, Vectorizer
 from nilearn.decoding import SearchLight
 from nilearn.masking import unmask
 from numpy.testing import assert_allclose, assert_array_equal
-from pyriemann.estimation import XdawnCovariances
+from pyriemann.estimation import Covariances, XdawnCovariances
 from pyriemann.tangentspace import TangentSpace
 from sklearn import model_selection as ms
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import SVC
 
 import neurodecode as nd
 from neurodecode.decoding import decode_over_time, decode_trials, searchlight
 from neurodecode.naive_bayes import PooledGaussianNB
 
 SEEDED = {"n_permutations": 5, "random_state": 0}
+WINDOW = slice(3, 6)
 
 
 class RefittedBayes(PooledGaussianNB):
@@ -36,6 +42,33 @@ class MeanOverTime(TransformerMixin, BaseEstimator):
 
     def transform(self, X):
         return X.mean(axis=2)
+
+
+def time_mean(X):
+    return X.mean(axis=-1)
+
+
+def window(trial):
+    return trial[:, WINDOW]
+
+
+def window_mean(X):
+    return np.array([window(trial).mean(axis=-1) for trial in X])
+
+
+def in_volts(rng, n_classes=2, types="eeg"):
+    """Return epochs of which the second half of the first three channels tells the classes."""
+    y = np.arange(48) % n_classes
+    X = rng.standard_normal((48, 6, 6))
+    X[:, :3, 3:] += y[:, None, None]
+    info = mne.create_info(["Fz", "Cz", "Pz", "Oz", "C3", "C4"], 100.0, types)
+    units = np.where(np.array(info.get_channel_types()) == "mag", 1e-13, 1e-5)
+    return nd.Trials(X * units[:, None], y, info=info)
+
+
+def plain_score(estimator, X, y):
+    score = ms.cross_val_score(estimator, X, y, cv=3, scoring="balanced_accuracy").mean()
+    return pytest.approx(score)
 
 
 def in_a_volume(rng, **options):
@@ -111,7 +144,7 @@ def test_the_unit_of_the_data_does_not_matter(eeg):
 def test_the_pipelines_of_mne_and_pyriemann_get_three_axes(eeg):
     trials = eeg["priming"]
     for steps in (
-        [mne.decoding.Scaler(trials.info), mne.decoding.Vectorizer()],
+        [Scaler(trials.info), Vectorizer()],
         [XdawnCovariances(2, estimator="oas", xdawn_estimator="oas"), TangentSpace()],
         [MeanOverTime(), FunctionTransformer(np.sign)],
     ):
@@ -176,3 +209,109 @@ def test_what_is_no_classifier_is_named(rng):
         decode_trials(trials, estimator=LogisticRegression)
     with pytest.raises(ValueError, match="no path for device="):
         decode_trials(trials, estimator=LogisticRegression(), device="cpu")
+    with pytest.raises(TypeError, match=r"inside to nd\.decoding\.decode_over_time"):
+        decode_trials(trials, estimator=make_pipeline(Scaler(), SlidingEstimator(SVC())))
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [UnsupervisedSpatialFilter(PCA(4)), Vectorizer()],
+        [FunctionTransformer(time_mean)],
+        [make_union(Vectorizer(), make_pipeline(Covariances("oas"), TangentSpace()))],
+    ],
+)
+def test_estimators_of_three_axes_get_usual_units(rng, steps):
+    trials, pipeline = in_volts(rng), make_pipeline(*steps, LogisticRegression())
+    score = decode_trials(trials, estimator=pipeline, cv=3).score
+    assert score == plain_score(pipeline, trials.data * 1e6, trials.labels)
+    assert score > 0.6
+    mixed = in_volts(rng, types=["mag"] * 3 + ["eeg"] * 3)
+    common = np.hstack([each / each.std() for each in np.hsplit(mixed.data, 2)])
+    score = decode_trials(mixed, estimator=pipeline, cv=3).score
+    assert score == plain_score(pipeline, common, mixed.labels)
+
+
+def test_a_function_that_converts_units_gets_the_trials_own(rng):
+    trials, convert = in_volts(rng), FunctionTransformer(lambda X: np.tanh(time_mean(X) * 1e5))
+    pipeline = make_pipeline(convert, LogisticRegression())
+    found = decode_trials(trials, estimator=pipeline, cv=3)
+    assert found.score == plain_score(pipeline, trials.data, trials.labels)
+
+
+def test_a_fit_settles_the_axes(rng):
+    trials = naive_nb.study(rng)
+    flat = trials.data.reshape(len(trials), -1)
+    squashing = make_pipeline(FunctionTransformer(np.tanh), RidgeClassifier())
+    found = decode_trials(trials, estimator=squashing, cv=3)
+    assert found.score == plain_score(squashing, flat, trials.labels)
+    averaging = make_pipeline(FunctionTransformer(time_mean), RidgeClassifier())
+    found, expected = (
+        decode_over_time(in_volts(np.random.default_rng(0)), estimator=e, cv=3, generalize=True)
+        for e in (averaging, RidgeClassifier())
+    )
+    assert_allclose(found.scores, expected.scores)
+    broken = make_pipeline(FunctionTransformer(np.ravel), RidgeClassifier())
+    with pytest.raises(ValueError, match=r"(?s)shape \(48, 6, 6\).*shape \(48, 36\)"):
+        decode_trials(in_volts(rng), estimator=broken, cv=3)
+
+
+def test_a_step_with_info_follows_the_sensors_that_it_gets(rng):
+    def scaling(**options):
+        return make_pipeline(Scaler(**options), Vectorizer(), RidgeClassifier())
+
+    trials = in_volts(rng, types=["mag"] * 3 + ["eeg"] * 3)
+    order = [5, 4, 1, 0]
+    fewer = replace(trials, data=trials.data[:, order], info=mne.pick_info(trials.info, order))
+    group = decode_trials([trials, fewer], estimator=scaling(info=trials.info), cv=3)
+    expected = [plain_score(scaling(info=t.info), t.data, t.labels) for t in (trials, fewer)]
+    assert group.participant_scores.tolist() == expected
+
+    trials = in_volts(rng)
+    trials = replace(trials, info=trials.info.copy().set_montage("biosemi32"))
+    found, expected = (
+        searchlight(trials, 90, estimator=estimator, cv=3)
+        for estimator in (scaling(info=trials.info), RidgeClassifier())
+    )
+    assert_allclose(found.scores, expected.scores)
+    unnamed = nd.Trials(trials.data[:, :4], trials.labels)
+    with pytest.raises(ValueError, match=r'Scaler\(scalings="mean"\)'):
+        decode_trials(unnamed, estimator=scaling(info=trials.info), cv=3)
+    assert decode_trials(unnamed, estimator=scaling(scalings="mean"), cv=3).score > 0.6
+
+
+def test_the_seed_reaches_splitters_and_grids_and_leaves_the_callers_alone(rng):
+    splitter, forest = ms.StratifiedKFold(2, shuffle=True), RandomForestClassifier(2)
+    grid = {"svc": [forest], "svc__max_depth": [1, 2, 5]}
+    search = ms.GridSearchCV(make_pipeline(SVC()), grid, cv=splitter)
+    trials, options = in_volts(rng), {"cv": 3, "scoring": "roc_auc", "random_state": 0}
+    assert len({decode_trials(trials, estimator=search, **options).score for _ in range(3)}) == 1
+    assert splitter.random_state is forest.random_state is None
+
+
+@pytest.mark.parametrize("n_classes", [3, 4])
+def test_pairwise_decisions_are_not_read_as_classes(rng, n_classes):
+    trials = in_volts(rng, n_classes)
+    pairwise = SVC(decision_function_shape="ovo")
+    search = ms.GridSearchCV(make_pipeline(pairwise), {"svc__C": [1.0]}, cv=2)
+    expected, *found = (
+        decode_trials(trials, estimator=estimator, cv=3, scoring="roc_auc").score
+        for estimator in (SVC(), pairwise, search)
+    )
+    assert found == [expected] * 2
+
+
+def test_a_stack_with_its_default_final_estimator(rng):
+    trials, stack = in_volts(rng), StackingClassifier([("ridge", RidgeClassifier())], cv=2)
+    expected = plain_score(stack, trials.data.reshape(48, -1) * 1e6, trials.labels)
+    assert decode_trials(trials, estimator=stack, cv=3).score == expected
+
+
+def test_memory_notices_a_value_that_a_function_reads(rng, tmp_path, monkeypatch):
+    trials = in_volts(rng)
+    pipeline = make_pipeline(FunctionTransformer(window_mean), RidgeClassifier())
+    options = {"estimator": pipeline, "cv": 3, "random_state": 0}
+    late = decode_trials(trials, memory=tmp_path, **options).score
+    monkeypatch.setitem(globals(), "WINDOW", slice(0, 3))
+    early = decode_trials(trials, memory=tmp_path, **options).score
+    assert early == decode_trials(trials, **options).score < late

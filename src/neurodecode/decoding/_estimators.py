@@ -1,15 +1,12 @@
-"""Handling any scikit-learn classifier: what it takes, how it is fitted, and what it predicts."""
+"""Checking any scikit-learn classifier, fitting it, and reading its predictions."""
 
-import contextlib
-import inspect
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from neurodecode._engine.typing import Array
@@ -18,8 +15,9 @@ from neurodecode.decoding._scoring import Predictions, log_odds
 from neurodecode.decoding._splitting import takes_groups
 
 _MOST_LISTED = 20  # values of one parameter
-_LIBRARIES_OF_EPOCHS = ("mne", "pyriemann")
-_TAKE_FLAT_TRIALS = ("LinearModel", "Vectorizer")  # of those libraries
+# Where a wrapper keeps the classifier whose decisions it passes on; the fitted ones come first.
+_WRAPPED = ("best_estimator_", "final_estimator_", "estimator_", "model_", "estimator")
+_OVER_TIME = ("SlidingEstimator", "GeneralizingEstimator")  # of MNE
 
 
 def check_classifier(estimator: Any) -> None:
@@ -27,9 +25,17 @@ def check_classifier(estimator: Any) -> None:
     name = getattr(estimator, "__name__", type(estimator).__name__)
     if isinstance(estimator, type):
         raise TypeError(f"estimator must be an instance: write {name}(), with the brackets.")
-    if not all(hasattr(estimator, method) for method in ("get_params", "fit", "predict")):
+    if any(type(each).__name__ in _OVER_TIME for each in _deciders(estimator)):
+        raise TypeError(
+            "MNE's SlidingEstimator and GeneralizingEstimator predict at every time. Pass the "
+            "classifier inside to nd.decoding.decode_over_time, and generalize=True if needed."
+        )
+    has_tags = hasattr(estimator, "__sklearn_tags__")
+    # A stack of classifiers may gain `predict` only once it is fitted.
+    predicts = hasattr(estimator, "predict") or (has_tags and is_classifier(estimator))
+    if not (predicts and hasattr(estimator, "get_params") and hasattr(estimator, "fit")):
         raise TypeError(f"estimator must be a scikit-learn classifier, with predict; got {name}.")
-    if hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator):
+    if has_tags and is_regressor(estimator):
         raise ValueError(f"{name} predicts numbers, not classes; pass a classifier.")
 
 
@@ -42,70 +48,16 @@ def describe(estimator: Any) -> str:
     return f"{type(estimator).__name__}({', '.join(listed)})"
 
 
-def own_source(estimator: Any) -> list[str]:
-    """Return the code of an estimator's parts, by which ``memory=`` notices that it was edited."""
-    sources = []
-    for part in estimator, *estimator.get_params().values():
-        code = part if inspect.isfunction(part) else type(part)
-        if not code.__module__.startswith(("sklearn.", "neurodecode.", "builtins")):
-            with contextlib.suppress(OSError, TypeError):
-                sources.append(inspect.getsource(code))
-    return sources
-
-
-def _first_step(estimator: Any) -> Any:
-    """Return the estimator that is handed the trials as they come."""
-    if isinstance(estimator, Pipeline):
-        return _first_step(next(s for _, s in estimator.steps if s not in (None, "passthrough")))
-    if parts := getattr(estimator, "transformer_list", None):
-        return _first_step(parts[0][1])
-    if hasattr(estimator, "cv") and hasattr(getattr(estimator, "estimator", None), "fit"):
-        return _first_step(estimator.estimator)
-    return estimator
-
-
-def axes_taken(estimator: Any) -> set[int]:
-    """Return the numbers of axes that an estimator is known to take; none if that is unknown."""
-    step = _first_step(estimator)
-    library = type(step).__module__.partition(".")[0]
-    if library in _LIBRARIES_OF_EPOCHS:
-        return {2} if type(step).__name__ in _TAKE_FLAT_TRIALS else {3}
-    if isinstance(step, FunctionTransformer):
-        return {2, 3}
-    if hasattr(step, "__sklearn_tags__") and (tags := get_tags(step).input_tags).three_d_array:
-        return {2, 3} if tags.two_d_array else {3}
-    wraps_others = hasattr(step, "estimators") or hasattr(step, "estimator")
-    return {2} if library in ("sklearn", "neurodecode") and not wraps_others else set()
-
-
-def shape_of_sensor(estimator: Any, n_freqs: int, n_times: int) -> tuple[int, ...]:
-    """Return how an estimator gets a sensor's power, so that it takes no frequency for a time."""
-    if axes_taken(estimator) != {3}:
-        return n_freqs, n_times
-    if n_freqs > 1:
-        raise ValueError(
-            f"{type(_first_step(estimator)).__name__} takes sensors x times, but these trials also "
-            "have frequencies. Keep one with trials.select(freqs=(f, f)), or use an estimator of "
-            "flattened trials."
-        )
-    return (n_times,)
-
-
-def knows_the_sensors(estimator: Any) -> bool:
-    """Tell whether an estimator was set up for exactly the trials' sensors."""
-    names = ("info", "feature_weights")
-    return any(
-        k.rpartition("__")[2] in names and v is not None for k, v in estimator.get_params().items()
-    )
-
-
-def seeded(estimator: Any, seed: int) -> Any:
-    """Return a clone in which every part without a seed has this one."""
-    parameters = estimator.get_params()
-    unseeded = [
-        k for k, v in parameters.items() if k.rpartition("__")[2] == "random_state" and v is None
-    ]
-    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
+def _deciders(estimator: Any) -> Iterator[Any]:
+    """Yield an estimator, the one whose decisions it passes on, and so on inwards."""
+    while estimator is not None:
+        yield estimator
+        if isinstance(estimator, Pipeline):
+            estimator = estimator.steps[-1][1]
+        else:
+            estimator = next(
+                (getattr(estimator, n) for n in _WRAPPED if hasattr(estimator, n)), None
+            )
 
 
 def fit(estimator: Any, X: Array, y: Array, groups: Array | None) -> Any:
@@ -136,7 +88,7 @@ def predict(
     """
     n_items, average, *rest = shape
     if average > 1:
-        fitted, X = _up_to_last_step(fitted, X)
+        fitted, X = up_to_last_step(fitted, X)
         X = X.reshape(n_items, average, -1, *X.shape[1:]).mean(axis=1, dtype=np.float64)
         X = X.reshape(-1, *X.shape[2:])
     index = pd.Index(classes)
@@ -151,14 +103,14 @@ def predict(
     return Predictions(codes.reshape(n_items, *rest), evidence)
 
 
-def _up_to_last_step(fitted: Any, X: Any) -> tuple[Any, Array]:
+def up_to_last_step(fitted: Any, X: Any) -> tuple[Any, Array]:
     """Return the final classifier, and what the steps before it make of some trials."""
     fitted = getattr(fitted, "best_estimator_", fitted)
     if not isinstance(fitted, Pipeline):
         return fitted, X.toarray() if hasattr(X, "toarray") else np.asarray(X)
     for _, step in fitted.steps[:-1]:
         X = step.transform(X) if hasattr(step, "transform") else X
-    return _up_to_last_step(fitted[-1], X)
+    return up_to_last_step(fitted[-1], X)
 
 
 def _evidence(fitted: Any, X: Array) -> Array:
@@ -172,6 +124,9 @@ def _evidence(fitted: Any, X: Array) -> Array:
     if hasattr(fitted, "predict_proba"):
         return fitted.predict_proba(X)
     if decides:
+        for decider in _deciders(fitted):
+            if getattr(decider, "decision_function_shape", None) == "ovo":
+                decider.decision_function_shape = "ovr"  # a column a class, of the same fit
         return fitted.decision_function(X)
     raise TypeError(
         f"ROC AUC needs decision_function or predict_proba, and {type(last).__name__} has neither. "

@@ -2,145 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.dummy import DummyClassifier
 
-from neurodecode._core.checks import check_any_feature
 from neurodecode._core.responses import Responses
 from neurodecode._engine.chunks import ENOUGH_CHUNKS, WORKING_SET, spans
 from neurodecode._engine.run import Run
 from neurodecode._engine.typing import Array
 from neurodecode._maps.driver import Grain, Observed
-from neurodecode.decoding._estimators import (
-    axes_taken,
-    fit,
-    knows_the_sensors,
-    own_source,
-    predict,
-    seeded,
-    shape_of_sensor,
-)
 from neurodecode.decoding._plan import Plan
+from neurodecode.decoding._refitter import Refitter
 from neurodecode.decoding._scorer import Layout, Predicted, Task
-from neurodecode.decoding._scoring import Predictions, Scoring
-from neurodecode.stats._permutations import short_seed
+from neurodecode.decoding._scoring import Predictions
 
 _FITS_IN_CHUNK = 200
-_SMALLEST_SPREAD = 0.1  # data that vary less are converted to a smaller unit, as volts to µV
-_SAMPLED_FEATURES = 1000  # from which that spread is judged
-
-
-@dataclass(frozen=True, eq=False)
-class _Refitter:
-    """An estimator, with one participant's trials as it takes them."""
-
-    estimator: Any
-    source: list[str]
-    responses: Responses  # on the scale on which flattened trials are given
-    usable: Array
-    axes: set[int]
-    classes: Array
-    groups: Array | None
-    scoring: Scoring
-
-    @classmethod
-    def create(cls, estimator: Any, task: Task) -> Self:
-        trials, folds, scoring, seed, run = task
-        if run.device is not None:
-            raise ValueError("This estimator and score have no path for device=; leave it unset.")
-        responses = Responses.on_common_scale(trials)
-        usable = responses.all_usable(run)
-        check_any_feature(usable.any())
-        units = folds.splitter.units or [
-            u for u in (folds.structure.groups, folds.structure.runs) if u
-        ]
-        return cls(
-            seeded(estimator, short_seed(seed)),
-            own_source(estimator) if run.memory is not None else [],
-            _in_usual_units(responses, usable),
-            usable,
-            axes_taken(estimator) if trials.data.ndim > 2 else {2},
-            folds.classes,
-            units[0].codes if units else None,
-            scoring,
-        )
-
-    def settled(self, features: Array, plan: Plan) -> Self:
-        """Learn by one fit whether an unknown estimator takes flattened trials, or three axes."""
-        if self.axes:
-            return self
-        flat, stacked = replace(self, axes={2}), replace(self, axes={3})
-        fold = int(plan.item_folds[0])
-        try:
-            flat.fitted(flat.read(features), plan, fold)
-        except (ValueError, IndexError, TypeError, AssertionError) as error:
-            try:
-                stacked.fitted(stacked.read(features), plan, fold)
-            except Exception as other:
-                raise other from error
-            return stacked
-        return flat
-
-    def read(self, features: Array) -> Array:
-        """Return some features, which are some sensors at some times if there are three axes.
-
-        Flattened trials lose their flat features. Those of three axes keep their own units, which
-        such estimators expect, and lose the sensors that are flat throughout.
-        """
-        data = self.responses.data
-        dtype = np.float32 if np.can_cast(data.dtype, np.float32) else np.float64
-        n_inner = math.prod(data.shape[2:])
-        n_sensors = len(np.unique(features // n_inner)) if 3 in self.axes else 0
-        if 3 not in self.axes or (2 in self.axes and n_sensors == len(features) < len(self.usable)):
-            kept = (
-                features if knows_the_sensors(self.estimator) else features[self.usable[features]]
-            )
-            return self._values(self.responses, kept, dtype)
-        by_sensor = features.reshape(n_sensors, -1)
-        if not knows_the_sensors(self.estimator):
-            by_sensor = by_sensor[self.usable[by_sensor].any(axis=1)]
-        values = self._values(replace(self.responses, units=None), by_sensor.ravel(), dtype)
-        inner = data.shape[2:] if by_sensor.shape[1] == n_inner else by_sensor.shape[1:]
-        if data.ndim == 4:
-            n_freqs = len(np.unique(by_sensor[0] // data.shape[-1]))
-            inner = shape_of_sensor(self.estimator, n_freqs, by_sensor.shape[1] // n_freqs)
-        return values.reshape(len(data), len(by_sensor), *inner)
-
-    def _values(self, responses: Responses, features: Array, dtype: type) -> Array:
-        every = len(features) == responses.n_features
-        values = responses.read(slice(0, len(features)) if every else features, dtype)
-        values = values.astype(dtype, copy=False)
-        return values if self.usable[features].all() else np.nan_to_num(values)
-
-    def fitted(self, X: Array, plan: Plan, fold: int) -> Any:
-        train = plan.training(fold)
-        estimator = self.estimator
-        if np.count_nonzero(plan.counts[fold]) < 2:  # a permutation left one class to learn
-            estimator = DummyClassifier()
-        groups = None if self.groups is None else self.groups[train]
-        return fit(estimator, X[train], self.classes[plan.labels[train]], groups)
-
-    def predictions(self, fitted: Any, X: Array, shape: tuple[int, ...]) -> Predictions:
-        return predict(fitted, X, shape, self.classes, not self.scoring.counts_hits)
-
-    @property
-    def n_flat(self) -> int:
-        return int((~self.usable).sum())
-
-
-def _in_usual_units(responses: Responses, usable: Array) -> Responses:
-    """Multiply tiny data by a power of 1,000, lest a classifier's penalty outweigh them."""
-    if responses.units is not None:
-        return responses
-    features = np.flatnonzero(usable)
-    sample = responses.read(features[:: math.ceil(len(features) / _SAMPLED_FEATURES)])
-    steps = math.ceil(math.log(_SMALLEST_SPREAD / np.median(sample.std(axis=0)), 1000))
-    if steps <= 0:
-        return responses
-    return replace(responses, units=np.full(responses.data.shape[1], 1000.0**-steps))
 
 
 def _tested_folds(plan: Plan) -> list[int]:
@@ -157,12 +34,12 @@ def _joined(parts: Sequence[Predictions], axis: int = 0) -> Predictions:
     return Predictions(classes, np.concatenate(evidence, axis=axis) if evidence else None)
 
 
-def _predict_fold(fold: int, refitter: _Refitter, X: Array, plan: Plan) -> Predictions:
+def _predict_fold(fold: int, refitter: Refitter, X: Array, plan: Plan) -> Predictions:
     blocks = _blocks(plan, fold)
     return refitter.predictions(refitter.fitted(X, plan, fold), X[blocks.ravel()], blocks.shape)
 
 
-def _cross_validate(refitter: _Refitter, X: Array, plan: Plan, run: Run) -> Predictions:
+def _cross_validate(refitter: Refitter, X: Array, plan: Plan, run: Run) -> Predictions:
     parts = run.resumable(_predict_fold, _tested_folds(plan), refitter, X, plan, title="Folds")
     return _joined(list(parts))
 
@@ -170,13 +47,13 @@ def _cross_validate(refitter: _Refitter, X: Array, plan: Plan, run: Run) -> Pred
 class RefittedTrials(NamedTuple):
     """One participant's predictor."""
 
-    refitter: _Refitter
+    refitter: Refitter
     X: Array
 
     @classmethod
     def create(cls, estimator: Any, task: Task) -> Self:
         every = np.arange(task.trials.data[0].size)
-        refitter = _Refitter.create(estimator, task).settled(every, task.folds.plan)
+        refitter = Refitter.create(estimator, task).settled(every, task.folds.plan).at(every)
         X = refitter.read(every)
         return cls(replace(refitter, responses=Responses(X, task.trials.labels)), X)
 
@@ -192,14 +69,14 @@ class RefittedTrials(NamedTuple):
 class RefittedMap(NamedTuple):
     """One participant's decoder of maps."""
 
-    refitter: _Refitter
+    refitter: Refitter
     layout: Layout
     n_folds: int
 
     @classmethod
     def create(cls, estimator: Any, task: Task, layout: Layout) -> Self:
         plan = task.folds.plan
-        self = cls(_Refitter.create(estimator, task), layout, len(plan.counts))
+        self = cls(Refitter.create(estimator, task), layout, len(plan.counts))
         places = map(self._features, range(self._n_fits))
         example = next((each for each in places if self.refitter.usable[each].any()), None)
         if example is None:
@@ -237,14 +114,15 @@ class RefittedMap(NamedTuple):
         for k, place in enumerate(range(places.start // each, places.stop // each)):
             if not self.refitter.usable[features := self._features(place)].any():
                 continue
-            X = self.refitter.read(features)
+            here = self._replace(refitter=self.refitter.at(features))
+            X = here.refitter.read(features)
             for number, plan in enumerate(plans):
                 if self.layout.generalize:
                     found = _joined(
-                        list(Run().map(_at_all_times, _tested_folds(plan), self, X, place, plan))
+                        list(Run().map(_at_all_times, _tested_folds(plan), here, X, place, plan))
                     )
                 else:
-                    found = _cross_validate(self.refitter, X, plan, Run())
+                    found = _cross_validate(here.refitter, X, plan, Run())
                 scores[number, k] = self.refitter.scoring.score(plan, found)
         return Observed(scores.reshape(len(plans), -1), self.refitter.n_flat)
 
@@ -257,7 +135,7 @@ def _at_all_times(fold: int, decoder: RefittedMap, X: Array, time: int, plan: Pl
     live = refitter.usable[features].reshape(-1, X[0, 0].size)  # stacked, whole sensors are kept
     kept = live.any(axis=1).repeat(live.shape[1]) if X[0].size < len(features) else slice(None)
     scale = np.ones(len(features))
-    if units is not None and X.ndim == 2:
+    if units is not None:
         scale = units.repeat(len(features) // len(units))
     parts = []
     for times in spans(n_times, WORKING_SET // (blocks.size * len(features))):
