@@ -119,6 +119,20 @@ def test_prevalence_without_permutations_counts_signs(rng):
     assert not prevalence[:8].any()
 
 
+def test_prevalence_by_signs_is_for_these_words_and_not_in_our_tables(rng):
+    group = [nd.Trials(rng.standard_normal((20, 3, 4)), np.arange(20) % 2) for _ in range(3)]
+    plain = nd.naive_bayes.decode_over_time(group, cv=2)
+    permuted = nd.naive_bayes.decode_over_time(group, cv=2, n_permutations=19, random_state=0)
+    theirs = ScoreMap.from_scores(plain.participant_scores, like=plain, chance=0.5)
+    for result in plain, permuted - plain, theirs - plain:
+        assert "prevalence" not in result.to_frame()
+        assert "for these words" in result.questions["prevalence"]
+    for result in permuted, theirs, theirs - theirs:
+        assert_array_equal(result.to_frame()["prevalence"], result.prevalence)
+    assert "for these words" in theirs.questions["prevalence"]
+    assert "for these words" not in permuted.questions["prevalence"]
+
+
 def test_foreign_scores_must_fit_one_layout(rng):
     like = blank(4, 4)
     with pytest.raises(ValueError, match=r"several layouts.*axes=\('time',\)"):

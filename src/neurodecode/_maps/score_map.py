@@ -39,6 +39,7 @@ _QUESTIONS = {
     "cluster_pvalues": "Is the mean effect above chance in the population, for these words?",
     "prevalence": "What share of the population has the effect, at least?",
 }
+_PREVALENCE_BY_SIGNS = "What share of the population has the effect for these words, at least?"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,7 +144,9 @@ class ScoreMap(Result):
 
         It counts the participants who are significant there in their own map's family-wise test,
         and is 0 where `pvalues` are not significant. Without permutations it counts those above
-        chance, where flipping signs finds the group significant, which gives a weaker bound.
+        chance, where flipping signs finds the group significant, which gives a weaker bound. Like
+        `cluster_pvalues`, that one holds only for these words: a geometry that participants share
+        by accident of the words can raise it.
         """
         if self.pvalues is None:
             effects, level = Effects.create(self._effects), 0.5
@@ -167,6 +170,8 @@ class ScoreMap(Result):
             questions = {"pvalues": "Does this participant have the effect?"}
         if self.null_distribution is None:
             del questions["pvalues"]
+            if "prevalence" in questions:
+                questions["prevalence"] = _PREVALENCE_BY_SIGNS
         return questions
 
     @property
@@ -211,8 +216,9 @@ class ScoreMap(Result):
     def to_frame(self, participants: bool = False) -> pd.DataFrame:
         """Return one row for each place, with its score and p-value.
 
-        A group's rows also have n_participants and prevalence. With ``participants=True`` there is
-        instead one row for each participant and place, whose score is NaN if they lack it.
+        A group's rows also have n_participants, and `prevalence` if the map has permutations or
+        came from `from_scores`. With ``participants=True`` there is instead one row for each
+        participant and place, whose score is NaN if they lack it.
         """
         places = self._space.to_frame()
         if participants:
@@ -223,7 +229,8 @@ class ScoreMap(Result):
         frame = places.assign(score=self.scores.ravel(), pvalue=pvalues)
         if len(self.participants) > 1:
             frame["n_participants"] = self.n_participants.ravel()
-            frame["prevalence"] = self.prevalence.ravel()
+            if self.null_distribution is not None or _is_foreign(self.settings):
+                frame["prevalence"] = self.prevalence.ravel()
         return frame
 
     def to_nifti(self, values: Any = "scores", fill: float | None = None) -> Any:
@@ -463,6 +470,13 @@ def score_map(
         None if own_chance is None else own_chance.reshape(shape),
         settings=settings,
     )
+
+
+def _is_foreign(settings: dict[str, Any]) -> bool:
+    """Tell whether a map holds only scores from another library, which come without settings."""
+    if settings.get("analysis") == "difference":
+        return _is_foreign(settings["first"]) and _is_foreign(settings["second"])
+    return not settings
 
 
 def _fill(values: Any, fill: float | None) -> float:
