@@ -196,6 +196,30 @@ def test_regions_from_masks_for_all_and_for_each(rng, model, searchlight):
     )
 
 
+def test_a_number_among_the_names_of_regions_stays_a_number(rng, model, tmp_path):
+    group = {"ann": in_mask(rng, np.arange(36)), "bo": in_mask(rng, np.arange(36))}
+    masks = {"V1": mask(range(18)), 2: mask(range(18, 36))}
+    study = rsa.decode_study(group, {"text": model}, regions=masks, n_voxels=6, **SEEDED)
+    literal = rsa.decode_pairs(group["bo"].select(mask=masks[2]), model, n_voxels=6, **SEEDED)
+    for each in study, nd.io.read_result(study.save(tmp_path / "study.h5")):
+        assert_allclose(each.cell("bo", "text", region=2).margins, literal.margins)
+
+    whole = group["ann"].mask
+    one_each = [Neighbourhoods.regions({name: masks[name]}, whole) for name in masks]
+    for hoods, count in (Neighbourhoods.regions(masks, whole), 2), (one_each, 1):
+        result = naive_bayes.searchlight(group, neighbourhoods=hoods)
+        frame = nd.io.read_result(result.save(tmp_path / "map.h5")).to_frame()
+        assert frame[["region", "n_participants"]].values.tolist() == [["V1", count], [2, count]]
+
+
+def test_a_searchlight_without_places_names_the_patches_of_a_surface(rng):
+    trials = nd.Trials(rng.standard_normal((20, 3)), np.arange(20) % 2)
+    with pytest.raises(ValueError, match=r"Neighbourhoods\.patches\(mesh, radius\)"):
+        naive_bayes.searchlight(trials, cv=2)
+    patches = Neighbourhoods.patches((np.eye(3), np.array([[0, 1, 2]])), 2)
+    assert naive_bayes.searchlight(trials, neighbourhoods=patches, cv=2).scores.shape == (3,)
+
+
 def test_an_atlas_names_its_regions_by_list_even_outside_the_mask():
     atlas = nibabel.Nifti1Image(np.repeat([0, 2, 5, 7], 9).reshape(4, 3, 3).astype(np.int16), GRID)
     for names in ["Background", *"abc"], list("abc"), {2: "a", 5: "b", 7: "c"}:

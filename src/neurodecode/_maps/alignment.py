@@ -11,6 +11,7 @@ from neurodecode._core.selection import same_axis
 from neurodecode._core.sensors import join_channels, pick_channels
 from neurodecode._core.sources import check_same_brain
 from neurodecode._engine.typing import Array
+from neurodecode._maps.regions import region_labels
 from neurodecode._maps.space import Space
 
 _SHARED_AXES = ("time", "train_time", "test_time", "frequency")
@@ -74,10 +75,10 @@ def _joined(one: Space, other: Space) -> Space:
     if one.sources is not None and other.sources is not None:
         sources = one.sources.joined(other.sources)
         return Space(one.axes | {kind: np.arange(len(sources))}, sources=sources)
+    if kind == "region":
+        return _joined_regions(one, other)
     new = np.flatnonzero(~np.isin(other.keys(), one.keys()))
     axes = one.axes | {kind: np.concatenate([one.axes[kind], other.axes[kind][new]])}
-    if kind == "region":
-        return _joined_regions(one, other, axes)
     if not new.size:
         return one
     if kind == "voxel":
@@ -87,11 +88,13 @@ def _joined(one: Space, other: Space) -> Space:
     return replace(one, axes=axes | {kind: np.sort(axes[kind])})
 
 
-def _joined_regions(one: Space, other: Space, axes: dict[str, Array]) -> Space:
+def _joined_regions(one: Space, other: Space) -> Space:
     """On one grid, a region is drawn wherever anyone has it."""
+    everyones = dict.fromkeys([*one.keys().tolist(), *other.keys().tolist()])
+    axes = {"region": region_labels(list(everyones))}
     if one.regions is None or other.regions is None or not same_grid(one.mask, other.mask):
         return Space(axes)
-    voxels = dict.fromkeys(axes["region"].tolist(), np.empty(0, np.intp))
+    voxels = dict.fromkeys(everyones, np.empty(0, np.intp))
     for names, regions in (one.keys(), one.regions), (other.keys(), other.regions):
         for name, own in zip(names.tolist(), regions, strict=True):
             voxels[name] = np.union1d(voxels[name], own)

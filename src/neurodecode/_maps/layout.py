@@ -92,5 +92,6 @@ def _around_each_feature(
         )
     raise ValueError(
         "A searchlight needs to know where the features lie: give the trials mask= (voxels, which "
-        "have no time_radius), info= (sensors) or sources=, or pass neighbourhoods=."
+        "have no time_radius), info= (sensors) or sources=. For a surface pass "
+        "neighbourhoods=nd.preprocessing.Neighbourhoods.patches(mesh, radius)."
     )

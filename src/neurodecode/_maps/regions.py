@@ -24,9 +24,14 @@ def region_space(atlas: Any, mask: Any, names: Any) -> Space:
         named = _names_by_label(found[found != 0], names)
         values = values_on_grid(atlas, mask).ravel()
         titles, voxels = list(named.values()), [np.flatnonzero(values == label) for label in named]
-    labels = as_labels(titles, "The regions' names")
+    return Space({"region": region_labels(titles)}, mask, voxels)
+
+
+def region_labels(names: list[Any]) -> Array:
+    """Return the distinct names of some regions. A number among words stays a number."""
+    labels = as_labels(names, "The regions' names")
     check_distinct(labels, "The list of regions")
-    return Space({"region": labels}, mask, voxels)
+    return labels if labels.tolist() == names else np.array(names, dtype=object)
 
 
 def _names_by_label(labels: Array, names: Any) -> dict[int, Any]:
