@@ -171,6 +171,15 @@ def test_groups_reach_a_nested_search(rng, in_pipeline):
     )
 
 
+def test_groups_cannot_reach_a_search_within_a_stack(rng):
+    trials, groups = naive_nb.study(rng, (30, 30), (6,)), np.arange(60) % 3
+    search = ms.GridSearchCV(RidgeClassifier(), {"alpha": [1]}, cv=ms.GroupKFold(2))
+    stack = StackingClassifier([("search", search)], cv=2)
+    with pytest.raises(ValueError, match=r"search__cv.*a number of folds"):
+        decode_trials(trials, estimator=stack, groups=groups)
+    assert decode_trials(trials, estimator=stack.set_params(search__cv=2), groups=groups).score > 0
+
+
 def test_trials_are_averaged_after_a_pipelines_steps(rng):
     y = np.arange(192) % 2
     X = (

@@ -65,14 +65,16 @@ def fit(estimator: Any, X: Array, y: Array, groups: Array | None) -> Any:
     estimator = clone(estimator)
     if groups is None:
         return estimator.fit(X, y)
-    found = {
-        name: cv
-        for name, cv in estimator.get_params().items()
-        if name.rpartition("__")[2] == "cv" and hasattr(cv, "split") and takes_groups(cv)
-    }
-    for name, cv in found.items():
-        if not any(name != other and name.startswith(other.removesuffix("cv")) for other in found):
-            estimator.set_params(**{name: list(cv.split(X, y, groups))})
+    cvs = {k: v for k, v in estimator.get_params().items() if k.rpartition("__")[2] == "cv"}
+    for name, cv in cvs.items():
+        if not (hasattr(cv, "split") and takes_groups(cv)):
+            continue
+        if any(name != other and name.startswith(other.removesuffix("cv")) for other in cvs):
+            raise ValueError(
+                f"The groups cannot reach {name}, which lies inside another cross-validation of "
+                "the estimator. Give that inner one a number of folds."
+            )
+        estimator.set_params(**{name: list(cv.split(X, y, groups))})
     if has_fit_parameter(estimator, "groups"):
         return estimator.fit(X, y, groups=groups)
     return estimator.fit(X, y)
