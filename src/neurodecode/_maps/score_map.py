@@ -1,6 +1,5 @@
 """The result of a searchlight or of decoding over time."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -16,7 +15,7 @@ from neurodecode._engine.typing import Array, RandomState
 from neurodecode._maps.adjacency import adjacency
 from neurodecode._maps.alignment import spread, union
 from neurodecode._maps.driver import Scores, fewest_participants, group_mean
-from neurodecode._maps.foreign import foreign_scores
+from neurodecode._maps.foreign import foreign_names, foreign_scores
 from neurodecode._maps.sign_flips import Effects
 from neurodecode._maps.space import Space
 from neurodecode._maps.summaries import (
@@ -40,6 +39,7 @@ _QUESTIONS = {
     "cluster_pvalues": "Is the mean effect above chance in the population, for these words?",
     "prevalence": "What share of the population has the effect, at least?",
 }
+_PREVALENCE_BY_SIGNS = "What share of the population has the effect for these words, at least?"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,7 +96,8 @@ class ScoreMap(Result):
         Parameters
         ----------
         participant_scores : array of shape (n_participants, ...), or a list or dict of maps
-            Arrays, or NIfTI images on the grid of the mask. NaN marks a place that someone lacks.
+            Arrays, or NIfTI images on the grid of the mask. NaN marks a place that someone lacks,
+            as does exactly 0 in an image. A dict's keys or a DataFrame's index name the people.
         like : Trials, Neighbourhoods or ScoreMap
             What says where the scores lie. Of trials, they may lie over any of their axes, in
             order, such as sensors x times; or over training x test times.
@@ -112,8 +113,7 @@ class ScoreMap(Result):
         if not np.isfinite(chance):
             raise ValueError(f"chance must be a number, got {chance!r}.")
         scores, space = foreign_scores(participant_scores, like, axes)
-        named = isinstance(participant_scores, Mapping)
-        names = list(participant_scores if named else range(1, len(scores) + 1))
+        names = foreign_names(participant_scores, len(scores))
         least = fewest_participants(min_participants, len(scores))
         return cls(scores, names, statistic, float(chance), least, space)
 
@@ -144,7 +144,9 @@ class ScoreMap(Result):
 
         It counts the participants who are significant there in their own map's family-wise test,
         and is 0 where `pvalues` are not significant. Without permutations it counts those above
-        chance, where flipping signs finds the group significant, which gives a weaker bound.
+        chance, where flipping signs finds the group significant, which gives a weaker bound. Like
+        `cluster_pvalues`, that one holds only for these words: a geometry that participants share
+        by accident of the words can raise it.
         """
         if self.pvalues is None:
             effects, level = Effects.create(self._effects), 0.5
@@ -168,6 +170,8 @@ class ScoreMap(Result):
             questions = {"pvalues": "Does this participant have the effect?"}
         if self.null_distribution is None:
             del questions["pvalues"]
+            if "prevalence" in questions:
+                questions["prevalence"] = _PREVALENCE_BY_SIGNS
         return questions
 
     @property
@@ -212,8 +216,9 @@ class ScoreMap(Result):
     def to_frame(self, participants: bool = False) -> pd.DataFrame:
         """Return one row for each place, with its score and p-value.
 
-        A group's rows also have n_participants and prevalence. With ``participants=True`` there is
-        instead one row for each participant and place, whose score is NaN if they lack it.
+        A group's rows also have n_participants, and `prevalence` if the map has permutations or
+        came from `from_scores`. With ``participants=True`` there is instead one row for each
+        participant and place, whose score is NaN if they lack it.
         """
         places = self._space.to_frame()
         if participants:
@@ -224,7 +229,8 @@ class ScoreMap(Result):
         frame = places.assign(score=self.scores.ravel(), pvalue=pvalues)
         if len(self.participants) > 1:
             frame["n_participants"] = self.n_participants.ravel()
-            frame["prevalence"] = self.prevalence.ravel()
+            if self.null_distribution is not None or _is_foreign(self.settings):
+                frame["prevalence"] = self.prevalence.ravel()
         return frame
 
     def to_nifti(self, values: Any = "scores", fill: float | None = None) -> Any:
@@ -464,6 +470,13 @@ def score_map(
         None if own_chance is None else own_chance.reshape(shape),
         settings=settings,
     )
+
+
+def _is_foreign(settings: dict[str, Any]) -> bool:
+    """Tell whether a map holds only scores from another library, which come without settings."""
+    if settings.get("analysis") == "difference":
+        return _is_foreign(settings["first"]) and _is_foreign(settings["second"])
+    return not settings
 
 
 def _fill(values: Any, fill: float | None) -> float:
