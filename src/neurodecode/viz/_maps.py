@@ -135,7 +135,8 @@ def _layer(result: ScoreMap, values: str) -> Layer:
         return Layer(result.n_participants.astype(np.float64), (0, n), "Participants")
     if n < 2:
         raise ValueError("Prevalence needs a group: pass the analysis a list of trials.")
-    return Layer(result.prevalence, (0, 1), "Prevalence (lower 95% bound)")
+    scope = ", these words" if result.pvalues is None else ""
+    return Layer(result.prevalence, (0, 1), f"Prevalence (lower 95% bound{scope})")
 
 
 def _plot_heads(

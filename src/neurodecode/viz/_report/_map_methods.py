@@ -72,6 +72,7 @@ def methods(result: ScoreMap) -> Iterator[str]:
         yield f"{PREVALENCE} {OWN_TESTS} there, corrected over their own map."
     elif n > 1:
         yield f"{PREVALENCE} above chance, where a maximum-t test by sign flips gave p ≤ {ALPHA}."
+        yield "It holds for these words only."
     if result.times is not None:
         yield from _latencies(result, test)
 
