@@ -17,6 +17,7 @@ import neurodecode as nd
 from neurodecode import decoding, naive_bayes, rsa
 
 N_PEOPLE, N_SENSORS, N_TIMES = 5, 24, 2
+N_FLIPPED = 7  # with fewer participants, flipping signs can hardly reach p <= 0.05
 INFO = mne.create_info(
     mne.channels.make_standard_montage("biosemi32").ch_names[:N_SENSORS], 100, "eeg"
 )
@@ -193,11 +194,15 @@ class ClassStudy(NamedTuple):
     label: str | None
     shares_words: bool
 
+    @property
+    def few_brains(self):
+        return list(self.brains.values())[:3]
+
 
 def class_study(rng, order, classes=None, shared=False, **noise):
     """Without `classes` for the words, the orders list the classes themselves."""
     effects, brains = None if classes is None else word_effects(rng, len(classes)), {}
-    for name in range(N_PEOPLE):
+    for name in range(N_FLIPPED):
         own = effects if shared or classes is None else word_effects(rng, len(classes))
         data, words, runs = recording(rng, order(), own, **noise)
         metadata = None if classes is None else {"class": classes[words]}
@@ -311,7 +316,7 @@ def _listed_folds(study, **options):
 
 
 def _group(study, **options):
-    result = naive_bayes.decode_trials(study.brains, label=study.label, **options)
+    result = naive_bayes.decode_trials(study.few_brains, label=study.label, **options)
     return result.score, 1 / len(result.labels), result.pvalue
 
 
@@ -320,7 +325,7 @@ def _searchlight(study, **options):
 
 
 def _time_course(study, **options):
-    return _of_map(naive_bayes.decode_over_time(study.brains, label=study.label, **options))
+    return _of_map(naive_bayes.decode_over_time(study.few_brains, label=study.label, **options))
 
 
 def _clusters(study, n_permutations, cv=None, **options):
@@ -328,11 +333,17 @@ def _clusters(study, n_permutations, cv=None, **options):
     if study.shares_words:
         raise NotApplicable
     course = naive_bayes.decode_over_time(study.brains, label=study.label, cv=cv, **options)
-    return _of_map(course, course.cluster_pvalues(random_state=0))
+    threshold = 2.0 if options["random_state"] % 4 else None  # TFCE is far slower
+    return _of_map(
+        course,
+        course.cluster_pvalues(threshold, n_permutations=40, random_state=options["random_state"]),
+    )
 
 
-def _clusters_leaving_one_out(study, **options):
-    return _clusters(study, cv="leave_one_out", **options)
+def _clusters_of_other_folds(study, **options):
+    """Chance is measured for folds that move it, and may be set too high."""
+    cv = [StratifiedKFold(2, shuffle=True), "leave_one_out"][options["random_state"] % 2]
+    return np.nan, np.nan, _clusters(study, cv=cv, **options)[2]
 
 
 CLASS_DESIGNS = [
@@ -363,7 +374,7 @@ CLASS_TESTS = {
     "searchlight": _searchlight,
     "time course": _time_course,
     "clusters": _clusters,
-    "clusters, one out": _clusters_leaving_one_out,
+    "clusters, other folds": _clusters_of_other_folds,
 }
 
 

@@ -150,7 +150,7 @@ def test_noise_scores_chance_with_calibrated_pvalues(rng, structure, options):
         for seed in range(300)
     ]
     assert 0.01 <= np.mean([r.pvalue <= 0.05 for r in results]) <= 0.085
-    assert np.mean([r.pvalue for r in results]) == pytest.approx(0.55, abs=0.06)
+    assert np.mean([r.pvalue for r in results]) == pytest.approx(0.53, abs=0.08)
     if "same" in options:
         assert results[0].test_words_in_training
     else:

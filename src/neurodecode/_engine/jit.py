@@ -19,6 +19,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 def _compile(function: F, fastmath: set[str]) -> F:
     # Loops with a division vectorise only under NumPy's error model.
     options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    # Otherwise a caller runs one copy of the function when fresh and another from the cache, whose
+    # sums differ in the last bit. A run that is resumed would then not recognise its own inputs.
+    options["forceinline"] = "reassoc" in fastmath
     # numba notices changes only in a kernel's own file. It names the cache after the function, so
     # for that moment the name also stands for every file that the kernel could draw on.
     name = function.__qualname__

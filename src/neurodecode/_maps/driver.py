@@ -83,7 +83,7 @@ class Scores(NamedTuple):
     observed: Array  # participants x places
     null: Array  # under each permutation, the largest score of the group's mean map
     own_null: Array  # participants x the followed permutations: the same of each member's map
-    own_chance: Array | None  # participants x places: their mean scores under those
+    own_chance: Array | None  # participants x places x ways: their mean scores under those
     least: int  # the participants that a place needs
     n_flat: int
 
@@ -119,7 +119,7 @@ class _Job(NamedTuple):
     batch: int
     least: int
     n_own: int  # permutations under which each member is followed
-    with_chance: bool
+    n_ways: int  # of permuting, for each of which chance is measured
 
 
 class _Null(NamedTuple):
@@ -128,7 +128,7 @@ class _Null(NamedTuple):
     span: slice
     peaks: Array
     own_peaks: Array | None = None  # participants x permutations
-    own_totals: Array | None = None  # participants x places
+    own_totals: Array | None = None  # participants x places x ways
 
 
 def map_scores(
@@ -137,19 +137,22 @@ def map_scores(
     n_places: int,
     run: Run,
     min_participants: int | None = None,
-    with_chance: bool = False,
+    n_ways: int = 0,
 ) -> Scores:
-    """Score every place of every participant, under the true labels and each permutation."""
+    """Score every place of every participant, under the true labels and each permutation.
+
+    To measure each member's chance, say in how many ways the draws permute, which take turns.
+    """
     n, count = len(scorers), draws[0].count
     grain, least = scorers[0].grain(n, count), fewest_participants(min_participants, n)
     n_own = min(count, grain.followed) if n > 1 else 0
-    job = _Job(scorers, draws, grain.batch, least, n_own, with_chance and n_own > 0)
+    job = _Job(scorers, draws, grain.batch, least, n_own, n_ways if n_own else 0)
     permutations = strides(slice(0, count), grain.permutations) or [slice(0, 0)]
     chunks = [(p, s) for s in permutations for p in strides(slice(0, n_places), grain.places)]
 
     observed, n_flat = np.empty((n, n_places)), 0
     null, own_null = np.full(count, -np.inf), np.full((n, n_own), -np.inf)
-    own_chance = np.zeros((n, n_places)) if job.with_chance else None
+    own_chance = np.zeros((n, n_places, n_ways)) if job.n_ways else None
     results = run.resumable(_score_chunk, chunks, job, title="Scoring")
     for (places, _), (found, parts) in zip(chunks, results, strict=True):
         if found:
@@ -160,7 +163,7 @@ def map_scores(
             if own_peaks is not None:
                 own_null[:, span] = np.maximum(own_null[:, span], own_peaks)
             if own_chance is not None and own_totals is not None:
-                own_chance[:, places] += own_totals / n_own
+                own_chance[:, places] += own_totals * n_ways / n_own
     return Scores(observed, null, own_null, own_chance, least, n_flat)
 
 
@@ -186,5 +189,8 @@ def _null_of(span: slice, patches: list[Patch], pooled: Patch | None, job: _Job)
     peaks = largest(group_mean(scores, job.least))
     if not follow_members:
         return _Null(span, peaks)
-    totals = np.array([own.sum(axis=0) for own in scores]) if job.with_chance else None
+    totals = None
+    if job.n_ways:
+        is_way = np.arange(span.start, span.stop)[:, None] % job.n_ways == np.arange(job.n_ways)
+        totals = np.array([own.T @ is_way for own in scores])
     return _Null(span, peaks, np.array([largest(own) for own in scores]), totals)

@@ -1,6 +1,7 @@
 """The checked arguments of a decoding analysis, for each participant."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -96,16 +97,17 @@ class Analysis(NamedTuple):
         count = max(self.n_permutations, _CHANCE_PERMUTATIONS if with_chance else 0)
         draws = self._relabellings(count)
         scorers = [DecodingScorer(d, t.folds) for d, t in zip(decoders, self.tasks, strict=True)]
-        found = map_scores(
-            scorers, draws, n_places, self.tasks[0].run, min_participants, with_chance
+        _, folds, scoring, _, run = self.tasks[0]
+        n_ways = len(draws[0].ways) if with_chance else 0
+        found = map_scores(scorers, draws, n_places, run, min_participants, n_ways)
+
+        chance = None if folds.splitter.heeds_structure else scoring.chance(folds.plan)
+        strictest = partial(draws[0].strictest, chance=chance)
+        return found._replace(
+            null=strictest(found.null)[: self.n_permutations],
+            own_null=strictest(found.own_null)[:, : self.n_permutations],
+            own_chance=None if found.own_chance is None else strictest(found.own_chance)[..., 0],
         )
-        _, folds, scoring, _, _ = self.tasks[0]
-        chance = scoring.chance(folds.plan) if folds.splitter.is_given else None
-        null, own_null = (
-            draws[0].strictest(each, chance)[..., : self.n_permutations]
-            for each in (found.null, found.own_null)
-        )
-        return found._replace(null=null, own_null=own_null)
 
     def _relabellings(self, count: int) -> list[Relabellings]:
         if not count:

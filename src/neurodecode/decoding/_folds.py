@@ -123,6 +123,14 @@ class Folds:
         ]
         return roles[units]
 
+    @property
+    def may_leak(self) -> bool:
+        """Whether trials that depend on each other may lie on both sides of a split."""
+        structure = self.structure
+        is_dependent = structure.words is not None or structure.confound is not None
+        is_dependent |= structure.noise.drifts
+        return is_dependent and not self.splitter.heeds_structure
+
     def immovable_classes(self) -> Array:
         """Return the classes that some way of permuting never relabels."""
         codes = [code for exchange in self.exchanges for code in exchange.immovable()]

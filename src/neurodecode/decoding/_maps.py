@@ -63,7 +63,8 @@ def _map(
             fast = fast_path(estimator, "_fast_decoder", task, layout)
             decoders.append(fast or RefittedMap.create(estimator, task, layout))
     scoring, plans = tasks[0].scoring, [task.folds.plan for task in tasks]
-    must_measure = len(group) > 1 and not all(map(scoring.keeps_chance, plans))
+    may_leak = any(task.folds.may_leak for task in analysis.tasks)
+    must_measure = len(group) > 1 and (may_leak or not all(map(scoring.keeps_chance, plans)))
     scores = analysis.scores(decoders, space.size, min_participants, with_chance=must_measure)
     chances = np.array([[scoring.chance(plan)] for plan in plans])
     if scores.own_chance is None and np.ptp(chances):

@@ -57,6 +57,10 @@ class Splitter(Protocol):
     def is_given(self) -> bool:
         """Whether the folds are the user's own."""
 
+    @property
+    def heeds_structure(self) -> bool:
+        """Whether it keeps whole all trials that depend on each other."""
+
     def split(self, labels: Array) -> Splits | None:
         """Return the folds, or None if each block of trials is one."""
 
@@ -121,6 +125,7 @@ class _Given:
     follows_labels: bool
     splitter: Any
     is_given = True
+    heeds_structure = False
 
     def split(self, labels: Array) -> Splits:
         return _pairs(self.splitter, labels, self.units)
@@ -133,6 +138,7 @@ class _EachAlone:
     units: list[Units]
     follows_labels = False
     is_given = False
+    heeds_structure = False
 
     @property
     def name(self) -> str:
@@ -152,6 +158,7 @@ class _Dealt:
     n_folds: int | None
     follows_labels = True
     is_given = False
+    heeds_structure = True
 
     @property
     def name(self) -> str:
