@@ -171,6 +171,9 @@ class _Dealt:
             return self._crossed(labels)
         if most is not None and (splits := self._as_scikit_learn(labels, most)) is not None:
             return splits
+        if not self.units and structure.repeats is not None:
+            folds = deal_units(labels, structure.repeats, self.average, most, together=True)
+            return _with_gaps(folds, labels)
         if not self.units:
             folds = deal_blocks(
                 labels, structure.cells(labels), self.average, most, structure.noise.drifts
