@@ -101,6 +101,32 @@ def test_words_in_blocks_are_held_out_together_with_their_runs(rng):
     assert moves_whole(draws[1::2], np.arange(96) // 12)
 
 
+@pytest.mark.parametrize("average", [2, 4])
+def test_words_in_blocks_can_still_be_averaged(rng, average):
+    words = np.concatenate([rng.permutation(12) + half for _ in range(4) for half in (0, 12)])
+    trials = blank(words, np.repeat(range(4), 24), 0.6, kind=words // 12, word=words)
+    result = decode_trials(trials, label="kind", same="word", average=average)
+    assert (result.n_items, result.n_leftover) == (96 // average, 0)
+
+
+def test_under_drift_permutations_keep_a_trend_in_the_classes():
+    y = np.concatenate([np.resize([0, 1, 0], 60), np.resize([1, 0, 1], 60)])
+    (_,), (draws,) = analysed(blank(y, drift=0.9), cv="leave_one_out")
+    assert set(draws[:, :60].sum(axis=1)) == {20}
+    assert (draws != y).mean() > 0.3
+
+
+def test_a_group_measures_chance_for_folds_that_cut_through_blocks(rng):
+    y = np.repeat(rng.permutation(16) % 2, 6)
+    group = [nd.Trials(blank(y, drift=0.9).data.reshape(96, 15, 2), y)] * 2
+    cut, default = (
+        nd.naive_bayes.decode_over_time(group, cv=cv, random_state=0)
+        for cv in (ms.StratifiedKFold(4, shuffle=True), None)
+    )
+    assert cut.chance > 0.6
+    assert default.chance == 0.5
+
+
 @pytest.mark.parametrize(
     "splitter", [ms.StratifiedKFold(5), ms.RepeatedStratifiedKFold(n_repeats=8, random_state=0)]
 )

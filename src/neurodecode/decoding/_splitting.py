@@ -21,6 +21,7 @@ from neurodecode.stats._sequences import crossed, units_per_class
 PAPERS_FOLDS = "leave_one_out"
 
 _GAP = 3  # trials
+_MOSTLY = 0.75  # of a class's trials
 _MOST_CROSSING_FOLDS = 4  # of runs or stretches, each of which is crossed with every fold of words
 
 # Splitters that ignore the labels, so that their folds serve every permutation.
@@ -171,18 +172,22 @@ class _Dealt:
             return self._crossed(labels)
         if most is not None and (splits := self._as_scikit_learn(labels, most)) is not None:
             return splits
-        if not self.units and structure.repeats is not None:
-            folds = deal_units(labels, structure.repeats, self.average, most, together=True)
-            return _with_gaps(folds, labels)
         if not self.units:
-            folds = deal_blocks(
-                labels, structure.cells(labels), self.average, most, structure.noise.drifts
-            )
-            return None if folds is None else Splits.of_folds(folds)
+            return self._of_trials(labels)
         folds = self._deal(labels, self.units[0], self.average, most)
         if self.units[0] is structure.stretches and structure.noise.drifts:
             return _with_gaps(folds, labels)
         return Splits.of_folds(folds)
+
+    def _of_trials(self, labels: Array) -> Splits | None:
+        """Deal blocks of trials, or stretches if the classes tend to repeat while noise drifts."""
+        most, structure = self.n_folds, self.structure
+        if structure.repeats is not None:
+            of_stretches = deal_units(labels, structure.repeats, self.average, most, together=True)
+            return _with_gaps(of_stretches, labels)
+        cells = structure.cells(labels)
+        folds = deal_blocks(labels, cells, self.average, most, structure.noise.drifts)
+        return None if folds is None else Splits.of_folds(folds)
 
     def _crossed(self, labels: Array) -> Splits:
         """Cross folds of groups and of runs or stretches, as many as leave trials to average.
@@ -196,7 +201,7 @@ class _Dealt:
             of_blocks = self._deal(labels, blocks, 1, n_crossing)
             averaged = crossed(crossed(cells, of_groups), of_blocks)
             fills_a_block = np.bincount(averaged)[averaged] >= self.average
-            if (2 * np.bincount(labels, fills_a_block) >= np.bincount(labels)).all():
+            if (np.bincount(labels, fills_a_block) >= _MOSTLY * np.bincount(labels)).all():
                 return Splits.of_crossed_folds(of_groups, of_blocks)
         return Splits.of_folds(self._deal(labels, groups, self.average, most))
 
