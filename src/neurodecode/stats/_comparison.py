@@ -151,8 +151,8 @@ def two_way_interval(values: Any, jackknives: Sequence[Any], confidence: float =
 
     Parameters
     ----------
-    values : array-like of shape (n_participants,)
-    jackknives : list of array-like of shape (n_participants, n_groups)
+    values : array-like of shape (n_people,)
+    jackknives : list of array-like of shape (n_people, n_groups)
         The values with each item, or group of items, left out in turn. There is one array for each
         independent sample of items that enters the values. A participant with a NaN there is left
         out of that covariance; if fewer than 2 remain, the limits and the p-value are NaN.
